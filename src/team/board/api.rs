@@ -1,12 +1,18 @@
-//! What `botfleet task` can ask, of a running gateway or of the store itself.
+//! The subcommands of `botfleet task`.
+//!
+//! The command line sends them to the gateway if one is running, and otherwise performs them on the
+//! store itself.
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::view::{self, TaskScope};
-use super::{
-    BoardError, BoardTransaction, Comment, Task, TaskOptions, TaskRefusal, TaskRequest, report,
-};
+use super::error::{BoardError, TaskRefusal};
+use super::scope::TaskScope;
+use super::task::{Comment, Task};
+use super::transaction::{BoardTransaction, TaskOptions, TaskRequest};
+use super::{report, view};
 use crate::base::secret::redact;
 use crate::chat::Place;
 use crate::chat::settings::room_at;
@@ -14,11 +20,14 @@ use crate::config::{Config, Room, TaskId, suggest_names};
 use crate::model::ledger::spent_on_task;
 use crate::store::{self, Store, retry_on_conflict};
 
-const BY: &str = "the command line";
-const PAGE: usize = 200;
+/// Who is named in a task's log and comments.
+const AUTHOR: &str = "the command line";
+const TASKS_PER_PAGE: usize = 200;
 
+// The doc comments in here are the command line's help.
 #[derive(Clone, Serialize, Deserialize, clap::Subcommand)]
 #[serde(rename_all = "snake_case")]
+// RENAME Call TaskCommand
 pub enum Call {
     /// List the open tasks and the backlog
     List {
@@ -82,96 +91,140 @@ pub enum Call {
     },
 }
 
+/// What a command prints: `json` with `--json`, and otherwise `text`.
 #[derive(Serialize, Deserialize)]
+// RENAME Answer CommandOutput
 pub struct Answer {
     pub text: String,
     pub json: Value,
 }
 
-pub async fn perform(store: &Store, config: &Config, call: Call) -> Result<Answer, BoardError> {
-    let id = match &call {
+pub async fn perform(store: &Store, config: &Config, command: Call) -> Result<Answer, BoardError> {
+    let id = match &command {
         Call::List { all, board } => return Ok(list(store, config, *all, board.as_deref()).await?),
         Call::Show { id } => *id,
-        _ => {
-            let attempt = || async {
-                let mut transaction = store.begin();
-                let mut desk = BoardTransaction::open(&mut transaction, config).await?;
-                let changed = BoardError::split(change(&mut desk, config, call.clone()).await)?;
-                if changed.is_ok() {
-                    desk.close().await?;
-                    transaction.commit().await?;
-                }
-                Ok(changed)
-            };
-            retry_on_conflict(attempt).await??
-        }
+        _ => commit_change(store, config, &command).await?,
     };
-    let (task, spent) = (
-        TaskScope::ALL.task(store, id).await?,
-        spent_on_task(store, id).await?,
-    );
-    let text = if matches!(call, Call::Show { .. }) {
+
+    let task = TaskScope::ALL.task(store, id).await?;
+    let spent = spent_on_task(store, id).await?;
+    let text = if matches!(command, Call::Show { .. }) {
         report::write(store, config, &task).await?
     } else {
         view::line(&task, spent)
     };
-    Ok(Answer {
-        text,
-        json: view::json(&task, spent, config),
-    })
+    let json = view::json(&task, spent, config);
+    Ok(Answer { text, json })
 }
 
 async fn list(
     store: &Store,
     config: &Config,
-    all: bool,
+    includes_ended: bool,
     board: Option<&str>,
 ) -> store::Result<Answer> {
-    let (mut lines, mut values, mut last) = (Vec::new(), Vec::new(), TaskId::default());
-    let mut lists = if all {
-        Vec::new()
-    } else {
-        vec![
-            TaskScope::ALL.open(store).await?,
-            TaskScope::ALL.backlog(store, usize::MAX).await?,
-        ]
+    let mut listing = Listing {
+        store,
+        config,
+        board,
+        lines: Vec::new(),
+        values: Vec::new(),
     };
-    lists.iter_mut().for_each(|ids| ids.sort_unstable());
-    let mut ids = lists.into_iter().flatten();
-    loop {
-        let tasks = match ids.next() {
-            Some(id) => Vec::from_iter(Task::load(store, id).await?),
-            None if all => view::page(store, last, PAGE).await?,
-            None => Vec::new(),
-        };
-        let Some(newest) = tasks.last() else { break };
-        last = newest.id;
-        for task in tasks
-            .iter()
-            .filter(|task| board.is_none_or(|board| task.details.board.eq_ignore_ascii_case(board)))
-        {
-            let spent = spent_on_task(store, task.id).await?;
-            lines.push(view::line(task, spent));
-            values.push(view::json(task, spent, config));
-        }
+    if includes_ended {
+        listing.add_all_tasks().await?;
+    } else {
+        listing.add_open_tasks_and_backlog().await?;
     }
+
+    let text = if listing.lines.is_empty() {
+        "There are no such tasks.".into()
+    } else {
+        listing.lines.join("\n")
+    };
     Ok(Answer {
-        text: if lines.is_empty() {
-            "There are no such tasks.".into()
-        } else {
-            lines.join("\n")
-        },
-        json: values.into(),
+        text,
+        json: listing.values.into(),
     })
 }
 
-/// Returns the task to show.
-async fn change(
-    desk: &mut BoardTransaction<'_, '_>,
+/// The output of `botfleet task list`, being collected.
+struct Listing<'a> {
+    store: &'a Store,
+    config: &'a Config,
+    /// If this is set, the tasks of other boards are left out.
+    board: Option<&'a str>,
+    lines: Vec<String>,
+    values: Vec<Value>,
+}
+
+impl Listing<'_> {
+    async fn add_all_tasks(&mut self) -> store::Result<()> {
+        let mut last_id = TaskId::default();
+        loop {
+            let tasks = view::page(self.store, last_id, TASKS_PER_PAGE).await?;
+            let Some(last) = tasks.last() else {
+                return Ok(());
+            };
+            last_id = last.id;
+            for task in &tasks {
+                self.add(task).await?;
+            }
+        }
+    }
+
+    async fn add_open_tasks_and_backlog(&mut self) -> store::Result<()> {
+        let mut open = TaskScope::ALL.open(self.store).await?;
+        let mut backlog = TaskScope::ALL.backlog(self.store, usize::MAX).await?;
+        open.sort_unstable();
+        backlog.sort_unstable();
+
+        for id in open.into_iter().chain(backlog) {
+            let Some(task) = Task::load(self.store, id).await? else {
+                break;
+            };
+            self.add(&task).await?;
+        }
+        Ok(())
+    }
+
+    async fn add(&mut self, task: &Task) -> store::Result<()> {
+        if let Some(board) = self.board
+            && !task.details.board.eq_ignore_ascii_case(board)
+        {
+            return Ok(());
+        }
+        let spent = spent_on_task(self.store, task.id).await?;
+        self.lines.push(view::line(task, spent));
+        self.values.push(view::json(task, spent, self.config));
+        Ok(())
+    }
+}
+
+/// Performs a command that changes the board. Returns the task to show.
+async fn commit_change(
+    store: &Store,
     config: &Config,
-    call: Call,
+    command: &Call,
 ) -> Result<TaskId, BoardError> {
-    match call {
+    let attempt = || async {
+        let mut transaction = store.begin();
+        let mut board = BoardTransaction::open(&mut transaction, config).await?;
+        let result = BoardError::split(change(&mut board, config, command.clone()).await)?;
+        if result.is_ok() {
+            board.close().await?;
+            transaction.commit().await?;
+        }
+        Ok(result)
+    };
+    Ok(retry_on_conflict(attempt).await??)
+}
+
+async fn change(
+    board: &mut BoardTransaction<'_, '_>,
+    config: &Config,
+    command: Call,
+) -> Result<TaskId, BoardError> {
+    match command {
         Call::Add {
             request,
             room,
@@ -183,74 +236,62 @@ async fn change(
             priority,
             later,
         } => {
-            let (place, room) = place_of(config, room.as_deref())?;
-            let request = TaskRequest::new(
-                redact(&request).into(),
-                TaskOptions {
-                    workflow,
-                    project,
-                    lane,
-                    owner,
-                    after,
-                    priority,
-                },
-                &place,
-            );
-            desk.create(
-                &room,
-                TaskRequest {
-                    is_for_later: later,
-                    sight: Some(TaskScope::ALL),
-                    ..request
-                },
-            )
-            .await
+            let (place, room) = find_room(config, room.as_deref())?;
+            let options = TaskOptions {
+                workflow,
+                project,
+                lane,
+                owner,
+                after,
+                priority,
+            };
+            let mut request = TaskRequest::new(redact(&request).into(), options, &place);
+            request.is_for_later = later;
+            request.scope = Some(TaskScope::ALL);
+            board.create(&room, request).await
         }
-        Call::Comment { id, text } => desk
-            .comment(
-                id,
-                Comment {
-                    by: BY.into(),
-                    text: redact(&text).into(),
-                    amends: true,
-                    attached: None,
-                },
-            )
-            .await
-            .map(|()| id),
-        Call::Unblock { id, answer } => desk
-            .unblock(id, BY, &redact(&answer.unwrap_or_default()))
-            .await
-            .map(|()| id),
-        Call::Retry { id } => desk.retry(id, BY).await.map(|()| id),
-        Call::Cancel { id } => desk.cancel(id, BY).await.map(|()| id),
+        Call::Comment { id, text } => {
+            let comment = Comment {
+                by: AUTHOR.into(),
+                text: redact(&text).into(),
+                amends: true,
+                attached: None,
+            };
+            board.comment(id, comment).await?;
+            Ok(id)
+        }
+        Call::Unblock { id, answer } => {
+            let answer = answer.unwrap_or_default();
+            board.unblock(id, AUTHOR, &redact(&answer)).await?;
+            Ok(id)
+        }
+        Call::Retry { id } => {
+            board.retry(id, AUTHOR).await?;
+            Ok(id)
+        }
+        Call::Cancel { id } => {
+            board.cancel(id, AUTHOR).await?;
+            Ok(id)
+        }
         Call::Revert { id } => {
-            let place = desk.task(id).await?.place;
-            let room = room_at(desk.transaction, config, &place)
-                .await?
-                .ok_or(TaskRefusal::NoTask(id))?;
-            desk.revert(id, &room, None).await
+            let place = board.task(id).await?.place;
+            let Some(room) = room_at(board.transaction, config, &place).await? else {
+                return Err(TaskRefusal::NoTask(id).into());
+            };
+            board.revert(id, &room, None).await
         }
         Call::Edit {
             id,
             priority,
-            board,
+            board: board_name,
             after,
             set,
         } => {
-            let pair = |text: &String| {
-                redact(text)
-                    .split_once('=')
-                    .map(|(key, value)| (key.into(), value.into()))
-            };
-            let set = set
-                .iter()
-                .map(pair)
-                .collect::<Option<_>>()
-                .ok_or_else(|| TaskRefusal::Invalid("Write --set key=value.".into()))?;
-            desk.edit(id, priority, board, &after, set)
-                .await
-                .map(|()| id)
+            let metadata = parse_metadata(&set)?;
+            board
+                .edit(id, priority, board_name, &after, metadata)
+                .await?;
+            Ok(id)
         }
         Call::List { .. } | Call::Show { .. } => {
             Err(TaskRefusal::Invalid("That changes nothing.".into()).into())
@@ -258,43 +299,49 @@ async fn change(
     }
 }
 
-fn place_of(config: &Config, name: Option<&str>) -> Result<(Place, Room), TaskRefusal> {
-    let has = |name: &str| {
-        config
-            .rooms
-            .values()
-            .any(|room| room.name.eq_ignore_ascii_case(name))
-    };
-    if name.map_or(config.rooms.is_empty(), |name| {
-        name == "console" && !has(name)
-    }) {
-        return Ok((
-            Place::console(),
-            config
-                .rooms
-                .get(&Place::console().chat)
-                .cloned()
-                .unwrap_or_else(|| config.console_room()),
-        ));
+fn parse_metadata(pairs: &[String]) -> Result<BTreeMap<String, String>, TaskRefusal> {
+    let mut metadata = BTreeMap::new();
+    for pair in pairs {
+        let pair = redact(pair);
+        let Some((key, value)) = pair.split_once('=') else {
+            return Err(TaskRefusal::Invalid("Write --set key=value.".into()));
+        };
+        metadata.insert(key.into(), value.into());
     }
-    let mut named = config
+    Ok(metadata)
+}
+
+/// The room that `--room` names. Without a name it is the only room, or the console's if there is
+/// none.
+fn find_room(config: &Config, name: Option<&str>) -> Result<(Place, Room), TaskRefusal> {
+    let console = Place::console();
+    let matching: Vec<_> = config
         .rooms
         .iter()
-        .filter(|(_, room)| name.is_none_or(|name| room.name.eq_ignore_ascii_case(name)));
-    let (Some((chat, room)), None) = (named.next(), named.next()) else {
-        let fix = suggest_names(
-            name.unwrap_or_default(),
-            config.rooms.values().map(|room| room.name.as_str()),
-        );
+        .filter(|(_, room)| name.is_none_or(|name| room.name.eq_ignore_ascii_case(name)))
+        .collect();
+    if matching.is_empty() && matches!(name, None | Some("console")) {
+        let room = match config.rooms.get(&console.chat) {
+            Some(room) => room.clone(),
+            None => config.console_room(),
+        };
+        return Ok((console, room));
+    }
+
+    let [(chat, room)] = matching[..] else {
+        let known = config.rooms.values().map(|room| room.name.as_str());
+        let suggestion = suggest_names(name.unwrap_or_default(), known);
         return Err(TaskRefusal::Invalid(format!(
-            "Name `console` or one of the [rooms] of fleet.toml with --room. {fix}"
+            "Name `console` or one of the [rooms] of fleet.toml with --room. {suggestion}"
         )));
     };
-    if *chat == Place::console().chat {
-        return Ok((Place::console(), room.clone()));
+    if *chat == console.chat {
+        return Ok((console, room.clone()));
     }
-    let via = config
-        .account_for_bots(chat.0, &room.bots)
-        .ok_or_else(|| TaskRefusal::Invalid("No account can reach that room.".into()))?;
-    Ok((Place::new(chat.clone(), via), room.clone()))
+    let Some(account) = config.account_for_bots(chat.0, &room.bots) else {
+        return Err(TaskRefusal::Invalid(
+            "No account can reach that room.".into(),
+        ));
+    };
+    Ok((Place::new(chat.clone(), account), room.clone()))
 }

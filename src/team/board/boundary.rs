@@ -1,28 +1,35 @@
-//! A bot that keeps to its role declines other work twice, and the third time needs a lead. The
-//! gateway counts.
+//! Counts how often a bot that keeps to its role has refused other work.
+//!
+//! The gateway does the counting, not the bot. After enough refusals a lead may override them for
+//! one task.
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::time::{DAY, Timestamp};
 use crate::config::{BotId, ChatId};
-use crate::store::{Result, Transaction};
+use crate::store::{Collection, Key, Result, Transaction};
 
-/// After this many, a lead may override.
+// RENAME REFUSALS REFUSALS_BEFORE_OVERRIDE
 pub const REFUSALS: u8 = 2;
 
-/// Forgotten after a day, or with the task that the override is used for.
+const ROLE_REFUSALS: Collection<Boundary> = Collection::new("boundary:");
+
+/// One bot's refusals in one chat. They are forgotten after a day, or once the override has been
+/// used for a task.
 #[derive(Default, Serialize, Deserialize)]
+// RENAME Boundary RoleRefusals
 pub struct Boundary {
     pub refusals: u8,
-    /// The request that was last refused. However often a bot tries, one request counts once.
-    request: String,
-    /// By whom and why.
+    /// However often a bot refuses one request, it counts once.
+    #[serde(rename = "request")]
+    last_request: String,
+    /// The lead who has overridden the refusals, and their reason.
     pub overridden: Option<(String, String)>,
 }
 
 impl Boundary {
-    pub(super) fn key(chat: &ChatId, bot: &BotId) -> String {
-        format!("boundary:{chat}:{bot}")
+    pub(super) fn key(chat: &ChatId, bot: &BotId) -> Key<Self> {
+        ROLE_REFUSALS.key(format_args!("{chat}:{bot}"))
     }
 
     pub async fn read(
@@ -30,17 +37,20 @@ impl Boundary {
         chat: &ChatId,
         bot: &BotId,
     ) -> Result<Self> {
-        Ok(transaction
-            .read(&Self::key(chat, bot))
-            .await?
-            .unwrap_or_default())
+        let stored = transaction.read(&Self::key(chat, bot)).await?;
+        Ok(stored.unwrap_or_default())
     }
 
-    /// Returns whether `request` is a new one.
+    /// Counts a refusal of `request`, unless that was the last one refused. Returns whether it
+    /// counted.
+    // RENAME count count_refusal
     pub fn count(&mut self, request: &str) -> bool {
-        let is_new = std::mem::replace(&mut self.request, request.into()) != request;
-        self.refusals = self.refusals.saturating_add(is_new.into());
-        is_new
+        if self.last_request == request {
+            return false;
+        }
+        self.last_request = request.into();
+        self.refusals = self.refusals.saturating_add(1);
+        true
     }
 
     pub fn write(&self, transaction: &mut Transaction<'_>, chat: &ChatId, bot: &BotId) {

@@ -1,9 +1,11 @@
-//! Lists, stops and continues tasks.
+//! What `/status`, `/stop`, `/halt`, `/continue` and `/resume` do to tasks.
 
 use async_trait::async_trait;
 
-use super::task::Status;
-use super::{BoardJob, BoardTransaction, QUEUE, view};
+use super::job::{BoardJob, QUEUE};
+use super::task::BoardStatus;
+use super::transaction::BoardTransaction;
+use super::view;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Epochs, Text};
 use crate::config::{BotId, ChatId, Config};
@@ -11,6 +13,7 @@ use crate::jobs::control::{Activity, ChatScope, Continued, JobKind, Selection, S
 use crate::store::{Commit, Job, Result, Store, Transaction, retry_on_conflict, skip_unreadable};
 use crate::team::workflow::{BlockReason, Event};
 
+/// Tasks, as one of the kinds of long job.
 pub struct Tasks;
 
 #[async_trait]
@@ -22,7 +25,7 @@ impl JobKind for Tasks {
         chat: Option<&ChatId>,
         activity: &mut Activity,
     ) -> Result<()> {
-        activity.tasks = view::under_way(store, chat).await?;
+        activity.tasks = view::dispatched_tasks(store, chat).await?;
         Ok(())
     }
 
@@ -33,15 +36,15 @@ impl JobKind for Tasks {
         stopped: &mut Stopped,
     ) -> Result<()> {
         let savepoint = chat.transaction.savepoint();
-        let mut desk = BoardTransaction::open(chat.transaction, chat.config).await?;
-        let tasks = desk.stop(&chat.place.chat, bots).await?;
-        if skip_unreadable(desk.close().await)?.is_none() {
-            // Closing also looks at other tasks, and at whom to tell. Without their pause, these
-            // would just start again.
+        let mut board = BoardTransaction::open(chat.transaction, chat.config).await?;
+        let tasks = board.stop(&chat.place.chat, bots).await?;
+        if skip_unreadable(board.close().await)?.is_none() {
+            // Closing also reads other tasks and whom to tell, and one of those is damaged. The
+            // pauses must be stored all the same, or the tasks would just start again.
             chat.transaction.roll_back_to(savepoint);
-            let mut desk = BoardTransaction::open(chat.transaction, chat.config).await?;
-            desk.stop(&chat.place.chat, bots).await?;
-            desk.close_without_scheduling();
+            let mut board = BoardTransaction::open(chat.transaction, chat.config).await?;
+            board.stop(&chat.place.chat, bots).await?;
+            board.close_without_scheduling();
         }
         stopped.jobs.tasks = tasks;
         Ok(())
@@ -57,15 +60,17 @@ impl JobKind for Tasks {
         if !job.queue().starts_with(QUEUE) {
             return Ok(());
         }
-        let errand: BoardJob = job.payload()?;
-        let (BoardJob::Work { task: id, .. } | BoardJob::Answered(id)) = errand else {
+        let board_job: BoardJob = job.payload()?;
+        let (BoardJob::Work { task: id, .. } | BoardJob::Answered(id)) = board_job else {
             return Ok(());
         };
-        let mut desk = BoardTransaction::open(transaction, config).await?;
-        let task = desk.task(id).await?;
-        let was_waiting_for_it = match (&errand, &task.status) {
-            (BoardJob::Work { dispatch, .. }, Status::Running(current)) => current.id == *dispatch,
-            (BoardJob::Answered(_), Status::Asking { .. }) => true,
+        let mut board = BoardTransaction::open(transaction, config).await?;
+        let task = board.task(id).await?;
+        let was_waiting_for_it = match (&board_job, &task.status) {
+            (BoardJob::Work { dispatch, .. }, BoardStatus::Running(current)) => {
+                current.id == *dispatch
+            }
+            (BoardJob::Answered(_), BoardStatus::AwaitingApproval { .. }) => true,
             _ => false,
         };
         if !was_waiting_for_it {
@@ -73,9 +78,10 @@ impl JobKind for Tasks {
         }
 
         // Scheduling may be just what keeps failing, so it is left to a job of its own.
-        desk.apply(id, Event::Blocked(BlockReason::Internal.because("")))
+        board
+            .apply(id, Event::Blocked(BlockReason::Internal.because("")))
             .await?;
-        desk.close_without_scheduling();
+        board.close_without_scheduling();
         BoardJob::Reschedule(id).enqueue(transaction);
         let card = Card::error(Text::new("task_given_up").with("id", id));
         outbox::post(transaction, &Delivery::new(&task.place, card));
@@ -91,18 +97,18 @@ impl JobKind for Tasks {
         if selection == Selection::AllButTasks {
             return Ok(());
         }
-        let mut desk = BoardTransaction::open(chat.transaction, chat.config).await?;
-        continued.tasks = desk.go_on(&chat.place.chat).await?;
+        let mut board = BoardTransaction::open(chat.transaction, chat.config).await?;
+        continued.tasks = board.continue_in_chat(&chat.place.chat).await?;
         continued.anything |= !continued.tasks.is_empty();
-        desk.close().await
+        board.close().await
     }
 
     async fn renew_daily_budget(&self, store: &Store, config: &Config) -> Result<()> {
         let attempt = || async {
             let mut transaction = store.begin();
-            let mut desk = BoardTransaction::open(&mut transaction, config).await?;
-            desk.budget_renewed().await?;
-            desk.close().await?;
+            let mut board = BoardTransaction::open(&mut transaction, config).await?;
+            board.continue_after_budget_renewal().await?;
+            board.close().await?;
             transaction.commit().await
         };
         retry_on_conflict(attempt).await

@@ -1,217 +1,199 @@
-//! A task's documents. The gateway keeps them and commits them with the merge, so no role can write
-//! another's. Pure.
+//! The documents that a workflow has its stages write, and the communication log beside them.
+//!
+//! They are kept in the task, and the gateway commits them with the merge, so that no role can
+//! write another's.
 
-use super::prose::{self, bullet_list};
-use super::report;
 use super::task::{LogEntry, LogEvent, Task};
+use super::{markdown, report};
 use crate::base::secret::redact;
+use crate::base::text::bullet_list;
 use crate::config::workflow::{LOG_DOCUMENT, StageKind, StageOutcome, Workflow};
 use crate::config::{Actor, Config, compile_glob};
-use crate::team::workflow::{Event, Submission};
+use crate::team::workflow::{Event, Submission, SubmissionExtras, Verification};
 
+/// Where the document `name` goes in the project. `None` if the workflow has no such document.
 pub fn path(task: &Task, config: &Config, name: &str) -> Option<String> {
+    let template = task.run.workflow.documents.get(name)?;
     let date = task.lifecycle.created.format(&config.timezone, "%F");
-    Some(
-        task.run
-            .workflow
-            .documents
-            .get(name)?
-            .replace("{task}", &task.slug)
-            .replace("{date}", &date),
-    )
+    let path = template
+        .replace("{task}", &task.slug)
+        .replace("{date}", &date);
+    Some(path)
 }
 
-/// Whether a path is that of any task's document.
-pub fn is_one(workflow: &Workflow) -> impl Fn(&str) -> bool + use<> {
-    let pattern = |place: &String| {
-        place
+/// Returns a test for whether a path is that of a document of any task on `workflow`.
+pub fn path_matcher(workflow: &Workflow) -> impl Fn(&str) -> bool + use<> {
+    let mut globs = Vec::new();
+    for template in workflow.documents.values() {
+        let pattern = template
             .replace("{task}", "[0-9]*-????")
-            .replace("{date}", "????-??-??")
-    };
-    let globs: Vec<_> = workflow
-        .documents
-        .values()
-        .filter_map(|place| compile_glob(&pattern(place)))
-        .collect();
+            .replace("{date}", "????-??-??");
+        if let Some(glob) = compile_glob(&pattern) {
+            globs.push(glob);
+        }
+    }
     move |path| globs.iter().any(|glob| glob.is_match(path))
 }
 
 /// The text that a record stage gives its document.
-pub fn record(task: &Task, template: &str) -> String {
-    let (run, roles) = (&task.run, &task.run.stage().signers);
-    let notes = run
-        .outputs
-        .documents
-        .notes
-        .iter()
-        .filter(|(_, role, _)| roles.contains(role));
-    let notes = notes.map(|(stage, role, words)| {
-        format!("{role}, {}: {words}", run.workflow.stages[*stage].name)
-    });
-    let order = run
-        .plan
-        .order
-        .as_ref()
-        .map_or_else(|| task.details.request.clone(), prose::order);
-    let (notes, title) = (
-        bullet_list(notes),
-        format!("#{} {}", task.id, task.details.title),
-    );
-    // In one pass, so that nothing that a bot wrote is taken for a placeholder.
-    let values = [("{title}", title), ("{order}", order), ("{notes}", notes)];
-    let fill = |piece: &str| {
-        values
-            .iter()
-            .find_map(|(name, value)| Some(format!("{}{value}", piece.strip_suffix(name)?)))
-            .unwrap_or_else(|| piece.into())
-    };
-    template.split_inclusive('}').map(fill).collect()
+pub fn fill_record_template(task: &Task, template: &str) -> String {
+    let run = &task.run;
+    let mut notes = Vec::new();
+    for (stage, role, note) in &run.outputs.documents.notes {
+        if run.stage().signers.contains(role) {
+            let stage = &run.workflow.stages[*stage].name;
+            notes.push(format!("{role}, {stage}: {note}"));
+        }
+    }
+    let placeholders = [
+        ("{title}", format!("#{} {}", task.id, task.details.title)),
+        ("{order}", markdown::order_or_request(task)),
+        ("{notes}", bullet_list(notes)),
+    ];
+
+    // It is filled in one pass, so that nothing that a bot wrote is taken for a placeholder.
+    let mut text = String::new();
+    for piece in template.split_inclusive('}') {
+        match placeholders.iter().find(|(name, _)| piece.ends_with(name)) {
+            Some((name, value)) => {
+                text += &piece[..piece.len() - name.len()];
+                text += value;
+            }
+            None => text += piece,
+        }
+    }
+    text
 }
 
-/// Each with its path, for work that stays on its branch.
-pub fn for_the_branch(task: &Task, config: &Config, log: &[LogEntry]) -> Vec<(String, String)> {
-    with_log(task, config, communication(task, config, log))
+/// The path and the text of each document, for work that stays on its branch.
+pub fn files_for_branch(task: &Task, config: &Config, log: &[LogEntry]) -> Vec<(String, String)> {
+    files(task, config, &communication_log(task, config, log))
 }
 
-/// The log then ends with the merge's label, which is true once they are in the project.
-pub fn for_the_merge(task: &Task, config: &Config, log: &[LogEntry]) -> Vec<(String, String)> {
-    let merge = task
-        .run
-        .workflow
-        .stages
-        .iter()
-        .find(|stage| stage.kind == StageKind::Merge);
-    let closing = merge.and_then(|stage| {
-        let (label, signers) = (
-            stage.labels.get(&StageOutcome::Done)?,
-            stage.signers.join(", "),
-        );
-        Some(format!(
+/// The path and the text of each document, for the merge. The log already ends with the merge's
+/// label, which is true by the time that anyone reads it in the project.
+pub fn files_for_merge(task: &Task, config: &Config, log: &[LogEntry]) -> Vec<(String, String)> {
+    let mut text = communication_log(task, config, log);
+    let mut stages = task.run.workflow.stages.iter();
+    if let Some(stage) = stages.find(|stage| stage.kind == StageKind::Merge)
+        && let Some(label) = stage.labels.get(&StageOutcome::Done)
+    {
+        let signers = stage.signers.join(", ");
+        text += &format!(
             "## With this commit · {} · {}\n\n- **Labels:** {label} by {signers}\n",
             stage.name,
             Actor::Gateway
-        ))
-    });
-    with_log(
-        task,
-        config,
-        communication(task, config, log) + &closing.unwrap_or_default(),
-    )
+        );
+    }
+    files(task, config, &text)
 }
 
-fn with_log(task: &Task, config: &Config, log: String) -> Vec<(String, String)> {
-    let written = task
-        .run
-        .outputs
-        .documents
-        .texts
-        .iter()
-        .map(|(name, text)| (name.as_str(), text.clone()));
-    let all = written.chain([(LOG_DOCUMENT, log)]);
-    all.filter_map(|(name, text)| {
-        Some((
-            path(task, config, name)?,
-            format!("{}\n", redact(text.trim())),
-        ))
-    })
-    .collect()
+fn files(task: &Task, config: &Config, communication_log: &str) -> Vec<(String, String)> {
+    let texts = task.run.outputs.documents.texts.iter();
+    let written = texts.map(|(name, text)| (name.as_str(), text.as_str()));
+
+    let mut files = Vec::new();
+    for (name, text) in written.chain([(LOG_DOCUMENT, communication_log)]) {
+        if let Some(path) = path(task, config, name) {
+            files.push((path, format!("{}\n", redact(text.trim()))));
+        }
+    }
+    files
 }
 
-fn communication(task: &Task, config: &Config, log: &[LogEntry]) -> String {
-    let stages = &task.run.workflow.stages;
-    let (mut text, mut handed) = (
-        format!(
-            "# Communication log of #{} {}\n\n",
-            task.id, task.details.title
-        ),
-        None,
-    );
-    for LogEntry {
-        at,
-        stage,
-        what,
-        labels,
-    } in log
-    {
+/// The document that says who did what in a task, and what they handed to whom.
+fn communication_log(task: &Task, config: &Config, log: &[LogEntry]) -> String {
+    let title = &task.details.title;
+    let mut text = format!("# Communication log of #{} {title}\n\n", task.id);
+    // Who made the last submission, if it came with a hand-off.
+    let mut handed_off_by = None;
+
+    for entry in log {
+        let mut speaker = Actor::Gateway.to_string();
         let mut fields = Vec::new();
-        let (agent, said) = match what {
-            LogEvent::Event(Event::Submitted(by, submission, enclosure)) => {
-                let next = enclosure.next.as_ref();
-                let receipt = std::mem::replace(&mut handed, next.map(|_| by));
-                fields
-                    .extend(receipt.map(|from| ("Accepted", format!("the hand-off from {from}"))));
-                fields.extend([
-                    ("Skills used", enclosure.skills.join(", ")),
-                    ("Paths read", enclosure.read.join(", ")),
-                ]);
-                let own = stages
-                    .iter()
-                    .find(|it| it.name == *stage)
-                    .and_then(|it| it.document.as_deref());
-                fields.extend(
-                    own.filter(|_| enclosure.document.is_some())
-                        .and_then(|name| Some(("Document", path(task, config, name)?))),
-                );
-                if let Some(next) = next {
-                    fields.extend([
-                        ("Target", next.target.clone()),
-                        ("Address", next.address.join(", ")),
-                        ("Task", next.task.clone()),
-                    ]);
+        let statement = match &entry.what {
+            LogEvent::Event(Event::Submitted(by, submission, extras)) => {
+                if let Some(from) = handed_off_by {
+                    fields.push(("Accepted", format!("the hand-off from {from}")));
                 }
-                let said = if let Submission::Result(result) = &**submission {
-                    result.summary.clone()
-                } else {
-                    report::submitted(submission)
-                };
-                (
-                    enclosure.person.clone().unwrap_or_else(|| by.to_string()),
-                    said,
-                )
+                fields.extend(submission_fields(task, config, &entry.stage, extras));
+                handed_off_by = extras.next.as_ref().map(|_| by);
+                speaker = extras.person.clone().unwrap_or_else(|| by.to_string());
+                match &**submission {
+                    Submission::Result(result) => result.summary.clone(),
+                    other => report::describe_submission(other),
+                }
             }
             LogEvent::Event(Event::Blocked(block)) => {
-                fields.push(("Blocker", format!("{:?} {}", block.reason, block.detail)));
-                (Actor::Gateway.to_string(), String::new())
+                fields.push(("Blocker", format!("{} {}", block.reason, block.detail)));
+                String::new()
             }
-            // Commands' output is in the task's report.
+            // The commands' output is in the task's report.
             LogEvent::Event(
-                Event::Verified(crate::team::workflow::Verification { checks, .. })
-                | Event::CasesRan(checks),
-            ) => (
-                Actor::Gateway.to_string(),
-                checks
-                    .iter()
-                    .map(|check| prose::outcome(check) + "\n")
-                    .collect(),
-            ),
-            // They would change the commit with each try to merge it.
-            LogEvent::Event(Event::Merging(_) | Event::NotMerged) => continue,
-            other => (
-                Actor::Gateway.to_string(),
-                report::tell(other).unwrap_or_default(),
-            ),
-        };
-        fields.push(("Labels", labels.join(", ")));
-        let fields = bullet_list(
-            fields
+                Event::Verified(Verification { checks, .. }) | Event::CasesRan(checks),
+            ) => checks
                 .iter()
-                .filter(|(_, value)| !value.is_empty())
-                .map(|(name, value)| format!("**{name}:** {value}")),
-        );
-        if !fields.is_empty() || !said.trim().is_empty() {
-            // Quoted, so that nobody's words can pass for an entry or a label.
-            let said: String = said
-                .trim()
-                .split(['\n', '\r'])
-                .filter(|_| !said.trim().is_empty())
-                .map(|line| format!("> {line}").trim_end().to_owned() + "\n")
-                .collect();
-            let fields = fields.replace('\r', " ").replace("\n  ", " ");
-            text += &format!(
-                "## {} · {stage} · {agent}\n\n{said}\n{fields}\n",
-                at.format(&config.timezone, "%F %T")
-            );
+                .map(|check| markdown::check_summary(check) + "\n")
+                .collect(),
+            // These would change the commit with each attempt to merge it.
+            LogEvent::Event(Event::Merging(_) | Event::NotMerged) => continue,
+            other => report::describe_log_event(other).unwrap_or_default(),
+        };
+        fields.push(("Labels", entry.labels.join(", ")));
+
+        let statement = quote(&statement);
+        let fields = list_fields(&fields);
+        if !statement.is_empty() || !fields.is_empty() {
+            let time = entry.at.format(&config.timezone, "%F %T");
+            let stage = &entry.stage;
+            text += &format!("## {time} · {stage} · {speaker}\n\n{statement}\n{fields}\n");
         }
     }
     text.replace("\n\n\n", "\n\n")
+}
+
+fn submission_fields(
+    task: &Task,
+    config: &Config,
+    stage_name: &str,
+    extras: &SubmissionExtras,
+) -> Vec<(&'static str, String)> {
+    let mut fields = vec![
+        ("Skills used", extras.skills.join(", ")),
+        ("Paths read", extras.read.join(", ")),
+    ];
+    let mut stages = task.run.workflow.stages.iter();
+    if extras.document.is_some()
+        && let Some(stage) = stages.find(|stage| stage.name == stage_name)
+        && let Some(name) = &stage.document
+        && let Some(path) = path(task, config, name)
+    {
+        fields.push(("Document", path));
+    }
+    if let Some(hand_off) = &extras.next {
+        fields.push(("Target", hand_off.target.clone()));
+        fields.push(("Address", hand_off.address.join(", ")));
+        fields.push(("Task", hand_off.task.clone()));
+    }
+    fields
+}
+
+/// Quotes every line, so that nobody's words can pass for an entry or a label.
+fn quote(text: &str) -> String {
+    let text = text.trim();
+    if text.is_empty() {
+        return String::new();
+    }
+    text.split(['\n', '\r'])
+        .map(|line| format!("> {line}").trim_end().to_owned() + "\n")
+        .collect()
+}
+
+/// Lists the fields that have a value. Each is kept on one line, so that it cannot pass for two.
+fn list_fields(fields: &[(&str, String)]) -> String {
+    let lines = fields
+        .iter()
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(name, value)| format!("**{name}:** {value}"));
+    bullet_list(lines).replace('\r', " ").replace("\n  ", " ")
 }

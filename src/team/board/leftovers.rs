@@ -1,130 +1,130 @@
-//! The folders that ended tasks have left on this machine.
+//! Removes the folders that ended tasks and removed projects have left on this machine.
 
+use std::fs::DirEntry;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 use serde::de::IgnoredAny;
 use tokio::task::spawn_blocking;
 
-use super::task::TaskState;
-use super::{BoardJob, Task, tidy};
+use super::finalize;
+use super::job::BoardJob;
+use super::task::{Task, TaskFolder, TaskState};
 use crate::base::remove_folder;
 use crate::base::time::{DAY, Timestamp};
 use crate::config::Config;
 use crate::host::git::{Mirror, Repository};
 use crate::store::Store;
 
-/// A file may be wanted that a bot did not deliver.
-const KEEP_FILES: Duration = DAY.saturating_mul(30);
+/// How long an ended task's files are kept, in case somebody wants one that was not delivered.
+const FILE_RETENTION: Duration = DAY.saturating_mul(30);
 
-/// Removes the worktrees whose branches a person has merged or deleted, and old folders that hold
-/// none.
+/// Removes the worktrees whose branches a person has merged or deleted, the old task folders that
+/// hold no worktree, and the mirrors of removed projects.
 pub async fn sweep(store: &Store, config: &Config, now: Timestamp) {
-    let folders = std::fs::read_dir(config.home.join("data/work/task"))
-        .into_iter()
-        .flatten()
-        .flatten();
-    for slug in folders
-        .map(|folder| folder.file_name().to_string_lossy().into_owned())
-        .collect::<Vec<_>>()
-    {
-        if let Err(error) = clear(store, config, &slug, now).await {
+    for entry in list_folder(&config.home.join("data/work/task")) {
+        let slug = entry.file_name().to_string_lossy().into_owned();
+        if let Err(error) = sweep_task(store, config, &slug, now).await {
             tracing::warn!(%error, task = slug, "its folder stays");
         }
     }
-    if let Err(error) = drop_old_mirrors(config).await {
+    if let Err(error) = remove_unused_mirrors(config).await {
         tracing::warn!(%error, "the mirror of a removed project stays");
     }
 }
 
-async fn drop_old_mirrors(config: &Config) -> Result<()> {
-    let current: Vec<_> = config
+/// Leaves out whatever cannot be read.
+fn list_folder(folder: &Path) -> Vec<DirEntry> {
+    match std::fs::read_dir(folder) {
+        Ok(entries) => entries.flatten().collect(),
+        Err(_) => Vec::new(),
+    }
+}
+
+async fn remove_unused_mirrors(config: &Config) -> Result<()> {
+    let mirrors: Vec<_> = config
         .projects
         .iter()
         .map(|project| Mirror::new(&config.home, project))
         .collect();
-    for entry in std::fs::read_dir(Mirror::root_folder(&config.home))
-        .into_iter()
-        .flatten()
-        .flatten()
-    {
+    for entry in list_folder(&Mirror::root_folder(&config.home)) {
         let folder = entry.path();
-        if !current.iter().any(|mirror| mirror.folder() == folder) {
+        if !mirrors.iter().any(|mirror| mirror.folder() == folder) {
             spawn_blocking(move || remove_folder(&folder)).await??;
         }
     }
     Ok(())
 }
 
-async fn clear(store: &Store, config: &Config, slug: &str, now: Timestamp) -> Result<()> {
-    let id = slug
-        .split('-')
-        .next()
-        .and_then(|id| id.parse().ok())
-        .unwrap_or_default();
-    let Some(task) = Task::load(store, id)
-        .await?
-        .filter(|task| task.slug == slug)
-    else {
+async fn sweep_task(store: &Store, config: &Config, slug: &str, now: Timestamp) -> Result<()> {
+    let number = slug.split('-').next().unwrap_or_default();
+    let task = match Task::load(store, number.parse().unwrap_or_default()).await? {
+        Some(task) if task.slug == slug => task,
+        // The folder belongs to a task of another store.
+        _ => return Ok(()),
+    };
+    let Some(ended) = task.lifecycle.ended else {
         return Ok(());
     };
-    let (Some(ended), folder) = (task.lifecycle.ended, task.tree(config)) else {
-        return Ok(());
-    };
-    if !folder.root().exists() {
-        // A cancelled one was promised that `/retry` finds its work.
-        let keep = if task.state() == TaskState::Cancelled {
-            DAY * config.store.keep_days
-        } else {
-            KEEP_FILES
-        };
-        if let Some(whole) = folder
-            .root()
-            .parent()
-            .map(ToOwned::to_owned)
-            .filter(|_| now.since(ended) > keep)
-            && is_at_rest(store, &task).await?
-        {
-            spawn_blocking(move || remove_folder(&whole)).await??;
-        }
-        return Ok(());
+    let worktree_folder = task.folder(config, TaskFolder::Worktree);
+    let worktree_path = worktree_folder.root();
+    if worktree_path.exists() {
+        return remove_worktree_if_unneeded(store, config, &task, worktree_path).await;
     }
-    let (Some(project), Some(base)) = (
-        task.project
-            .as_deref()
-            .and_then(|name| config.project(name)),
-        &task.run.work.base,
-    ) else {
-        return Ok(());
+
+    // The files of a cancelled task are kept longer, since `/retry` is promised to find them.
+    let retention = if task.state() == TaskState::Cancelled {
+        DAY * config.store.keep_days
+    } else {
+        FILE_RETENTION
     };
-    let repository = Repository::open_project(config, project).await?;
-    let Some(tree) = repository.find_worktree(folder.root()) else {
-        return Ok(());
-    };
-    let is_settled = match repository.branch_tip(&task.branch()).await? {
-        Some(tip) => {
-            repository
-                .contains(&format!("refs/heads/{}", base.branch), &tip)
-                .await?
-        }
-        None => true,
-    };
-    if is_settled
-        && tree.snapshot(&project.copy).await? == repository.tree_of(&tree.head().await?).await?
-        && is_at_rest(store, &task).await?
+    if now.since(ended) > retention
+        && let Some(task_folder) = worktree_path.parent()
+        && is_finalized(store, &task).await?
     {
-        tidy::remove(config, &repository, &task).await?;
+        let task_folder = task_folder.to_owned();
+        spawn_blocking(move || remove_folder(&task_folder)).await??;
     }
     Ok(())
 }
 
-/// It has not been taken up again since it was loaded, and is not still being tidied.
-async fn is_at_rest(store: &Store, task: &Task) -> Result<bool> {
-    Ok(store
-        .queued::<IgnoredAny>(&BoardJob::Tidy(task.id).queue(), 1)
-        .await?
-        .is_empty()
-        && Task::load(store, task.id)
-            .await?
-            .is_some_and(|now| now.lifecycle.ended == task.lifecycle.ended))
+/// A worktree is not needed once its branch is merged or deleted, unless it has uncommitted files.
+async fn remove_worktree_if_unneeded(
+    store: &Store,
+    config: &Config,
+    task: &Task,
+    path: &Path,
+) -> Result<()> {
+    let (Some(project), Some(base)) = (task.project_in(config), &task.run.work.base) else {
+        return Ok(());
+    };
+    let repository = Repository::open_project(config, project).await?;
+    let Some(worktree) = repository.find_worktree(path) else {
+        return Ok(());
+    };
+    let base_ref = format!("refs/heads/{}", base.branch);
+    if let Some(tip) = repository.branch_tip(&task.branch()).await?
+        && !repository.contains(&base_ref, &tip).await?
+    {
+        return Ok(());
+    }
+
+    let current_tree = worktree.snapshot(&project.copy).await?;
+    let committed_tree = repository.tree_of(&worktree.head().await?).await?;
+    if current_tree == committed_tree && is_finalized(store, task).await? {
+        finalize::remove_task_folders(config, &repository, task).await?;
+    }
+    Ok(())
+}
+
+/// Whether the task has no job left, and has not been retried since it was loaded.
+async fn is_finalized(store: &Store, task: &Task) -> Result<bool> {
+    let queue = BoardJob::Finalize(task.id).queue();
+    let jobs = store.queued::<IgnoredAny>(&queue, 1).await?;
+    if !jobs.is_empty() {
+        return Ok(false);
+    }
+    let latest = Task::load(store, task.id).await?;
+    Ok(latest.is_some_and(|latest| latest.lifecycle.ended == task.lifecycle.ended))
 }

@@ -1,43 +1,66 @@
-//! The board: durable tasks, and the jobs that take them through their workflows.
+//! The board: stored tasks, and the jobs that take them through their workflows.
 //!
-//! `workflow` decides, a [`Desk`] commits its decisions with their cards and jobs, and [`Workers`]
-//! perform the jobs.
+//! A task advances in a loop:
+//!
+//! 1. Its workflow, a pure state machine, names the next step.
+//! 2. A [`BoardTransaction`] dispatches that step: it queues a [`BoardJob`] in the same commit that
+//!    stores the task, its log and its cards.
+//! 3. The [`BoardRunner`] takes the job and does the step, which is a bot's stage, the checks, a
+//!    debate or the merge.
+//! 4. Another transaction reports the result to the workflow as an event, and the loop repeats.
+//!
+//! The scheduler has no timer. Whatever changes a task, such as a person's command, opens a
+//! transaction, and closing that starts all that can start.
+//!
+//! The modules are declared in groups. Each group uses only those above it.
 
-mod absence;
-pub mod api;
+// What is stored, and the rules that need nothing else.
+// RENAME-MODULE boundary role_override
 pub mod boundary;
-mod brief;
-mod cards;
-mod checks;
-mod control;
-mod debating;
-pub mod deliverable;
-mod desk;
-pub mod documents;
-mod errand;
-#[cfg(test)]
-pub mod fake;
-mod hindrance;
-pub mod leftovers;
-mod merging;
-pub mod policy;
-mod prose;
-mod receipts;
-pub mod rehearsal;
-pub mod report;
+mod error;
+mod index;
+mod job;
 pub mod roles;
-mod roster;
-mod stage;
-mod step_run;
+mod scope;
 mod task;
-mod tidy;
+
+// Tasks as text, for people and for bots.
+mod cards;
+pub mod documents;
+mod markdown;
+pub mod report;
 pub mod view;
-mod worker;
-mod workers;
+
+// Every change to a task.
+mod transaction;
+
+// What the steps share with the bots' tools and with `botfleet doctor`.
+pub mod deliverable;
+// RENAME-MODULE policy merge_mode
+pub mod policy;
+mod project_command;
+// RENAME-MODULE rehearsal dry_run
+pub mod rehearsal;
+
+// The work that jobs do.
+mod finalize;
+mod gateway_down;
+mod step;
+
+// The entry points for jobs, commands and the periodic clean-up.
+// RENAME-MODULE api task_command
+pub mod api;
+mod control;
+// RENAME-MODULE leftovers gc
+pub mod leftovers;
+mod runner;
 
 pub use self::control::Tasks;
-pub use self::desk::{BoardError, BoardTransaction, TaskOptions, TaskRefusal, TaskRequest};
-pub use self::errand::{BoardJob, QUEUE};
+pub use self::error::{BoardError, TaskRefusal};
+pub use self::finalize::ENDED;
+pub use self::job::{BoardJob, QUEUE};
+pub use self::runner::BoardRunner;
+#[cfg(test)]
+pub use self::step::fake;
 pub use self::task::{Comment, LogEntry, LogEvent, Task, TaskState};
-pub use self::tidy::ENDED;
-pub use self::workers::BoardRunner;
+pub use self::transaction::{BoardTransaction, TaskOptions, TaskRequest};

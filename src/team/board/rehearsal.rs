@@ -1,4 +1,4 @@
-//! A project's checks, run as a task would run them, in a worktree that is then removed.
+//! Runs a project's checks for `botfleet doctor`, as a task would, in a temporary worktree.
 
 use std::fs;
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 use tokio_util::sync::CancellationToken;
 
-use super::checks::{copy, job};
+use super::project_command;
 use crate::base::{random, remove_folder};
 use crate::config::{Config, Network, Project};
 use crate::host::git::{FilterSandbox, Mirror, Repository};
@@ -14,6 +14,8 @@ use crate::host::sandbox::Sandbox;
 use crate::host::workspace::Workspace;
 use crate::team::workflow::{Check, first_red};
 
+/// One run of a project's checks outside any task. It shares no folder with a running gateway.
+// RENAME Rehearsal DryRun
 pub struct Rehearsal<'a> {
     pub config: &'a Config,
     pub sandbox: &'a Sandbox,
@@ -24,17 +26,12 @@ pub struct Rehearsal<'a> {
 }
 
 impl Rehearsal<'_> {
-    /// Runs `setup` and `verify` up to the first failure. It shares no folder with a running
-    /// gateway.
+    /// Runs `setup` and `verify` up to the first failure, and removes all that it has created.
     pub async fn run(&self, stop: &CancellationToken) -> Result<Vec<Check>> {
-        let (data, worktrees) = (
-            self.config.home.join("data"),
-            self.repository.git_folder().join("worktrees"),
-        );
-        let made: Vec<_> = [&data, &worktrees]
-            .into_iter()
-            .filter(|folder| !folder.exists())
-            .collect();
+        let data = self.config.home.join("data");
+        let worktrees = self.repository.git_folder().join("worktrees");
+        let mut new_folders = vec![&data, &worktrees];
+        new_folders.retain(|folder| !folder.exists());
         let scratch = data.join(format!("rehearsal-{}", random::id()));
         let folder = Workspace::new(&scratch, "rehearsal", Vec::new());
 
@@ -42,9 +39,10 @@ impl Rehearsal<'_> {
 
         let removed = self.repository.remove_worktree(folder.root()).await;
         remove_folder(&scratch).with_context(|| format!("cannot remove {}", scratch.display()))?;
-        // This fails, as it should, if a gateway has put something there meanwhile.
-        made.into_iter()
-            .for_each(|folder| drop(fs::remove_dir(folder)));
+        for folder in new_folders {
+            // This fails, as it should, if a gateway has put something there meanwhile.
+            let _ = fs::remove_dir(folder);
+        }
         removed?;
         checks
     }
@@ -55,50 +53,49 @@ impl Rehearsal<'_> {
         scratch: &Path,
         stop: &CancellationToken,
     ) -> Result<Vec<Check>> {
-        let Self {
-            config,
-            sandbox,
-            project,
-            network,
-            repository,
-            commit,
-        } = *self;
+        let project = self.project;
         folder
             .ensure_exists()
             .map_err(|_| anyhow!("cannot make {}", folder.root().display()))?;
-        let cache = &scratch.join("cache");
+        let cache = scratch.join("cache");
         let mirror = Mirror::new(scratch, project);
         let readable = [mirror.git_folder()];
-        let repository = repository
-            .clone()
-            .with_filter_sandbox(FilterSandbox::new(config, mirror));
-        repository.download(commit).await?;
-        repository
-            .clean_worktree(folder.root(), commit, &[])
-            .await?
-            .attach_to_mirror()
-            .await?;
-        if !project.copy.is_empty() {
-            let files = repository.untracked_files(&project.copy, commit).await?;
-            copy(&project.path, &files, folder).map_err(|problem| anyhow!("copy: {problem}"))?;
-        }
+        self.check_out(folder, mirror).await?;
+
         let mut checks = Vec::new();
         for command in project.setup.iter().chain(&project.verify) {
-            if first_red(&checks).is_none() {
-                let running = sandbox.run(
-                    config.harness.sandbox,
-                    job(project, command, folder, &readable, cache, network),
-                );
-                let Some(finished) = stop.run_until_cancelled(running).await else {
-                    bail!("interrupted")
-                };
-                checks.push(Check::of(
-                    command,
-                    commit,
-                    finished.with_context(|| command.clone())?,
-                ));
+            let spec =
+                project_command::spec(project, command, folder, &readable, &cache, self.network);
+            let running = self.sandbox.run(self.config.harness.sandbox, spec);
+            let Some(result) = stop.run_until_cancelled(running).await else {
+                bail!("interrupted")
+            };
+            let finished = result.with_context(|| command.clone())?;
+            checks.push(Check::from_finished(command, self.commit, finished));
+            if first_red(&checks).is_some() {
+                break;
             }
         }
         Ok(checks)
+    }
+
+    /// Puts the commit and the untracked files that the project lists into `folder`.
+    async fn check_out(&self, folder: &Workspace, mirror: Mirror) -> Result<()> {
+        let project = self.project;
+        let commit = self.commit;
+        let filter_sandbox = FilterSandbox::new(self.config, mirror);
+        let repository = self.repository.clone().with_filter_sandbox(filter_sandbox);
+        repository.download(commit).await?;
+        let worktree = repository
+            .clean_worktree(folder.root(), commit, &[])
+            .await?;
+        worktree.attach_to_mirror().await?;
+
+        if !project.copy.is_empty() {
+            let files = repository.untracked_files(&project.copy, commit).await?;
+            project_command::copy_files(&project.path, &files, folder)
+                .map_err(|problem| anyhow!("copy: {problem}"))?;
+        }
+        Ok(())
     }
 }

@@ -1,219 +1,202 @@
-//! The whole chain of a task as Markdown, made from its log.
+//! A task's report: all that has happened to it, as Markdown made from its log.
 
-use super::prose::{self, bullet_list, sections, short};
+use super::markdown::{self, short_commit};
 use super::task::{LogEntry, LogEvent, Task};
+use super::view;
+use crate::base::text::bullet_list;
 use crate::chat::markdown::code_block;
-use crate::config::Config;
+use crate::config::{Actor, Config};
 use crate::model::ledger::spent_on_task;
 use crate::store::{Result, Store};
-use crate::team::workflow::{DeployResult, Event, Submission};
+use crate::team::workflow::{
+    Argument, Change, DeployResult, Event, Flaw, Review, Ruling, Submission, SubmissionExtras,
+    Verification, Work,
+};
 
+// RENAME write render
 pub async fn write(store: &Store, config: &Config, task: &Task) -> Result<String> {
-    let entry = |LogEntry {
-                     at,
-                     stage,
-                     what,
-                     labels,
-                 }: LogEntry| {
-        let labels =
-            Some(format!("\n\nLabels: {}", labels.join(", "))).filter(|_| !labels.is_empty());
-        let text = [tell(&what), labels]
-            .into_iter()
-            .flatten()
-            .reduce(|text, labels| text + &labels)?;
-        Some(format!(
-            "### {} · {stage}\n{}\n\n",
-            at.format(&config.timezone, "%F %T"),
-            text.trim()
-        ))
-    };
-    let (log, spent) = (
-        task.log(store)
-            .await?
-            .into_iter()
-            .filter_map(entry)
-            .collect(),
-        spent_on_task(store, task.id).await?,
-    );
-    let parts = [
+    let log = task.log(store).await?;
+    let spent = spent_on_task(store, task.id).await?;
+
+    let findings = task.run.work.findings.iter().map(markdown::finding);
+    let texts = task.run.outputs.documents.texts.iter();
+    let documents = texts.map(|(name, text)| format!("### {name}\n{}\n", code_block(text)));
+    let entries = log.iter().filter_map(|entry| describe_entry(entry, config));
+    let sections = markdown::sections([
         ("Request", task.details.request.clone()),
-        (
-            "Findings",
-            task.run.work.findings.iter().map(prose::finding).collect(),
-        ),
-        (
-            "Artifacts",
-            bullet_list(
-                task.artifacts(config)
-                    .iter()
-                    .map(|file| file.to_string_lossy()),
-            ),
-        ),
-        (
-            "Documents",
-            task.run
-                .outputs
-                .documents
-                .texts
-                .iter()
-                .map(|(name, text)| format!("### {name}\n{}\n", code_block(text)))
-                .collect(),
-        ),
-        ("Log", log),
-    ];
+        ("Findings", findings.collect()),
+        ("Artifacts", markdown::artifacts(task, config)),
+        ("Documents", documents.collect()),
+        ("Log", entries.collect()),
+    ]);
+    let summary = view::line(task, spent);
     Ok(format!(
-        "# Task #{}: {}\n\n{}\n\n{}",
-        task.id,
-        task.details.title,
-        super::view::line(task, spent),
-        sections("##", parts)
+        "# Task #{}: {}\n\n{summary}\n\n{sections}",
+        task.id, task.details.title
     ))
 }
 
-pub(super) fn tell(what: &LogEvent) -> Option<String> {
-    let event = match what {
-        LogEvent::Note(note) => return Some(note.clone()),
-        LogEvent::Comment(comment) => {
-            return Some(format!("{} adds: {}", comment.by, comment.text));
-        }
-        LogEvent::Event(event) => event,
-    };
-    Some(match event {
-        Event::Prepared(base) => {
-            format!(
-                "The base is {} at {}.\n{}",
-                base.branch,
-                short(&base.commit),
-                prose::checks(&base.red)
-            )
-        }
-        Event::Submitted(by, submission, enclosure) => {
-            let fixes = enclosure
-                .fixes
-                .iter()
-                .map(|flaw| format!("{:?} {}", flaw.severity, flaw.title));
-            let next = enclosure
-                .next
-                .iter()
-                .filter(|_| !matches!(**submission, Submission::Result(_)))
-                .map(prose::hand_off);
-            format!(
-                "{by} submits:\n\n{}\n{}",
-                submitted(submission),
-                bullet_list(fixes.chain(next))
-            )
-        }
-        Event::Verified(verified) if verified.checks.is_empty() => {
-            "The project has no checks.".into()
-        }
-        Event::Verified(verified) => {
-            let old = verified.old_tests.iter().map(|old| match &old.red {
-                Some(red) => format!(
-                    "The base's tests fail on this code:\n{}",
-                    prose::checks([red])
-                ),
-                None => "The base's tests pass on this code too.".into(),
-            });
-            prose::checks(&verified.checks) + &old.collect::<String>()
-        }
+/// `None` if there is nothing to say about the entry.
+fn describe_entry(entry: &LogEntry, config: &Config) -> Option<String> {
+    let description = describe_log_event(&entry.what);
+    if description.is_none() && entry.labels.is_empty() {
+        return None;
+    }
+
+    let mut text = description.unwrap_or_default();
+    if !entry.labels.is_empty() {
+        text += &format!("\n\nLabels: {}", entry.labels.join(", "));
+    }
+    let time = entry.at.format(&config.timezone, "%F %T");
+    Some(format!("### {time} · {}\n{}\n\n", entry.stage, text.trim()))
+}
+
+/// `None` for an event that is not worth a reader's time.
+pub(super) fn describe_log_event(log_event: &LogEvent) -> Option<String> {
+    match log_event {
+        LogEvent::Note(note) => Some(note.clone()),
+        LogEvent::Comment(comment) => Some(format!("{} adds: {}", comment.by, comment.text)),
+        LogEvent::Event(event) => describe_event(event),
+    }
+}
+
+fn describe_event(event: &Event) -> Option<String> {
+    let text = match event {
+        Event::Prepared(base) => format!(
+            "The base is {} at {}.\n{}",
+            base.branch,
+            short_commit(&base.commit),
+            markdown::checks(&base.red)
+        ),
+        Event::Submitted(by, submission, extras) => describe_submitted(by, submission, extras),
+        Event::Verified(verification) => describe_verification(verification),
         Event::CasesRan(checks) if checks.is_empty() => return None,
-        Event::CasesRan(checks) => format!("The gateway ran the cases.\n{}", prose::checks(checks)),
+        Event::CasesRan(checks) => {
+            format!("The gateway ran the cases.\n{}", markdown::checks(checks))
+        }
         Event::Answered { allowed, by } => {
-            format!("{} by {by}.", if *allowed { "Allowed" } else { "Denied" })
+            let answer = if *allowed { "Allowed" } else { "Denied" };
+            format!("{answer} by {by}.")
         }
         Event::ChildrenDone { .. } => "Its own tasks have ended.".into(),
-        Event::Returned {
-            reason: setback, ..
-        } => prose::setback(setback),
-        Event::Merging(it) => {
-            format!(
-                "The base is to move from {} to {}.\n{}",
-                short(&it.old),
-                short(&it.new),
-                prose::checks(&it.checks)
-            )
-        }
+        Event::Returned { reason, .. } => markdown::rework_reason(reason),
+        Event::Merging(merge) => format!(
+            "The base is to move from {} to {}.\n{}",
+            short_commit(&merge.old),
+            short_commit(&merge.new),
+            markdown::checks(&merge.checks)
+        ),
         Event::Debated(number, verdict) => format!("Debate {number}:\n\n{verdict}"),
         Event::PolicyChanged(_) => {
             "The project's settings have changed, and hold the merge back.".into()
         }
         Event::NothingToMerge => "The base already has this change, so nothing was merged.".into(),
-        Event::FoundMerged { merge: landing, .. } => {
-            format!("It was merged before, as {}.", short(&landing.new))
+        Event::FoundMerged { merge, .. } => {
+            format!("It was merged before, as {}.", short_commit(&merge.new))
         }
         Event::NotMerged => "The base did not move.".into(),
         Event::Merged { .. } => "Merged.".into(),
-        Event::Deployed(DeployResult::Ran(check)) => prose::checks([check]),
+        Event::Deployed(DeployResult::Ran(check)) => markdown::checks([check]),
         Event::Deployed(DeployResult::Unknown) => {
             "`after_merge` was cut short, and its outcome is unknown.".into()
         }
-        Event::Refreshed => "The stage goes on in a fresh context.".into(),
-        Event::Blocked(block) => {
-            format!("Blocked: {:?}\n{}", block.reason, code_block(&block.detail))
-        }
-        Event::Unblocked { .. } => "Unblocked.".into(),
         Event::Deployed(DeployResult::Nothing) => {
             "The project has no `after_merge`, so nothing was run.".into()
         }
+        Event::Refreshed => "The stage goes on in a fresh context.".into(),
+        Event::Blocked(block) => {
+            format!("Blocked: {}\n{}", block.reason, code_block(&block.detail))
+        }
+        Event::Unblocked { .. } => "Unblocked.".into(),
         Event::Amended | Event::Deploying | Event::Recorded(_) => return None,
-    })
+    };
+    Some(text)
 }
 
-pub(super) fn submitted(submission: &Submission) -> String {
-    let arguments = |verb: &str, all: &[crate::team::workflow::Argument]| {
-        bullet_list(
-            all.iter()
-                .map(|it| format!("{verb} {}: {}", it.id, it.evidence)),
-        )
-    };
-    match submission {
-        Submission::Order(order) => prose::order(order),
-        Submission::Design(design) => prose::design(design),
-        Submission::Work(work, change) => {
-            let flags = bullet_list(
-                change
-                    .flags
-                    .iter()
-                    .map(|flag| format!("Flag: {}: {}", flag.location, flag.kind.meaning())),
-            );
-            format!(
-                "{}\n\nCommit {}, {} files.\n{}{flags}",
-                work.summary,
-                short(&change.commit),
-                change.files,
-                arguments("Rebuts", &work.rebuttals)
-            )
-        }
-        Submission::Objection(objection) => prose::objection(objection),
-        Submission::Review(review) => {
-            let flaws = review
-                .findings
-                .iter()
-                .map(|flaw| format!("{:?} {}", flaw.severity, flaw.title));
-            let answers = [
-                ("Normal", &review.normal),
-                ("Abnormal", &review.abnormal),
-                ("Extreme", &review.extreme),
-            ];
-            let lines = flaws
-                .chain(review.resolved.iter().map(|id| format!("Resolves {id}")))
-                .chain(answers.map(|(name, it)| format!("{name}: {it}")));
-            format!("{:?}\n{}", review.verdict, bullet_list(lines))
-        }
-        Submission::Ruling(ruling) => {
-            let amendment = bullet_list(
-                ruling
-                    .amend
-                    .iter()
-                    .map(|text| format!("Amends the order: {text}")),
-            );
-            format!(
-                "{:?}: {}\n{}{amendment}",
-                ruling.decision,
-                ruling.reason,
-                arguments("Dismisses", &ruling.dismiss)
-            )
-        }
-        Submission::Result(result) => prose::result(result),
+fn describe_submitted(by: &Actor, submission: &Submission, extras: &SubmissionExtras) -> String {
+    let mut notes: Vec<_> = extras.fixes.iter().map(describe_flaw).collect();
+    // A result shows its own hand-off.
+    if let Some(hand_off) = &extras.next
+        && !matches!(submission, Submission::Result(_))
+    {
+        notes.push(markdown::hand_off(hand_off));
     }
+    let submission = describe_submission(submission);
+    format!("{by} submits:\n\n{submission}\n{}", bullet_list(notes))
+}
+
+fn describe_verification(verification: &Verification) -> String {
+    if verification.checks.is_empty() {
+        return "The project has no checks.".into();
+    }
+    let mut text = markdown::checks(&verification.checks);
+    if let Some(old_tests) = &verification.old_tests {
+        match &old_tests.red {
+            Some(red) => {
+                text += "The base's tests fail on this code:\n";
+                text += &markdown::checks([red]);
+            }
+            None => text += "The base's tests pass on this code too.",
+        }
+    }
+    text
+}
+
+pub(super) fn describe_submission(submission: &Submission) -> String {
+    match submission {
+        Submission::Order(order) => markdown::order(order),
+        Submission::Design(design) => markdown::design(design),
+        Submission::Work(work, change) => describe_work(work, change),
+        Submission::Objection(objection) => markdown::objection(objection),
+        Submission::Review(review) => describe_review(review),
+        Submission::Ruling(ruling) => describe_ruling(ruling),
+        Submission::Result(result) => markdown::result(result),
+    }
+}
+
+fn describe_work(work: &Work, change: &Change) -> String {
+    let commit = short_commit(&change.commit);
+    let rebuttals = list_arguments("Rebuts", &work.rebuttals);
+    let flags = change
+        .flags
+        .iter()
+        .map(|flag| format!("Flag: {}: {}", flag.location, flag.kind.meaning()));
+    format!(
+        "{}\n\nCommit {commit}, {} files.\n{rebuttals}{}",
+        work.summary,
+        change.files,
+        bullet_list(flags)
+    )
+}
+
+fn describe_review(review: &Review) -> String {
+    let mut lines: Vec<_> = review.findings.iter().map(describe_flaw).collect();
+    for id in &review.resolved {
+        lines.push(format!("Resolves {id}"));
+    }
+    lines.push(format!("Normal: {}", review.normal));
+    lines.push(format!("Abnormal: {}", review.abnormal));
+    lines.push(format!("Extreme: {}", review.extreme));
+    format!("{}\n{}", review.verdict.as_str(), bullet_list(lines))
+}
+
+fn describe_ruling(ruling: &Ruling) -> String {
+    let decision = ruling.decision.as_str();
+    let dismissals = list_arguments("Dismisses", &ruling.dismiss);
+    let amendment = match &ruling.amend {
+        Some(text) => bullet_list([format!("Amends the order: {text}")]),
+        None => String::new(),
+    };
+    format!("{decision}: {}\n{dismissals}{amendment}", ruling.reason)
+}
+
+fn describe_flaw(flaw: &Flaw) -> String {
+    format!("{} {}", flaw.severity, flaw.title)
+}
+
+fn list_arguments(verb: &str, arguments: &[Argument]) -> String {
+    let lines = arguments
+        .iter()
+        .map(|argument| format!("{verb} {}: {}", argument.id, argument.evidence));
+    bullet_list(lines)
 }

@@ -1,33 +1,35 @@
-//! One task, as it is stored.
+//! A task and its log, as they are stored.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::desk::HandedIn;
 use crate::base::time::Timestamp;
 use crate::chat::{EpochSnapshot, Person, Place};
-use crate::config::{Actor, BotId, Config, Spend, TaskId};
+use crate::config::{Actor, BotId, Config, Project, Spend, TaskId};
 use crate::host::workspace::Workspace;
 use crate::jobs::attachments::Attached;
 use crate::jobs::{Pause, affinity};
-use crate::store::{Placement, Result, Store};
-use crate::team::workflow::{Ending, Event, Run};
+use crate::store::{Collection, Key, Placement, Result, Store};
+use crate::team::workflow::{Ending, Event, Run, SubmissionExtras};
 
-pub(super) const TASKS: &str = "task:";
+pub(super) const TASKS: Collection<Task> = Collection::new("task:");
+const TASK_LOGS: Collection<LogEntry> = Collection::new("task-log:");
+const DISPATCH_TOKENS: Collection<String> = Collection::new("warrant:");
 
-/// A task on the board. The groups of fields are flattened, so it is stored as a single JSON object.
+/// A task on the board. The groups of fields are flattened, so it is stored as one JSON object.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Task {
     pub id: TaskId,
-    /// Names its branch and folders. It is more than the number, so that a new store never takes
-    /// over an old task's.
+    /// The number with a random suffix, which names the task's branch and folders. The suffix keeps
+    /// a task of a new store from taking over those of an old task with the same number.
     pub slug: String,
     pub place: Place,
     pub project: Option<String>,
     pub run: Run,
-    pub status: Status,
+    pub status: BoardStatus,
     pub pause: Option<Pause>,
     #[serde(flatten)]
     pub details: Details,
@@ -46,6 +48,7 @@ pub struct Task {
 /// What was asked for and by whom, and what has been added since.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Details {
+    /// The name under which the task is listed. At first it is that of the task's project.
     pub board: String,
     pub title: String,
     pub request: String,
@@ -59,7 +62,9 @@ pub struct Details {
 /// What decides when a task starts, and which bot takes it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Schedule {
+    /// A configured group of bots, of which the least busy becomes the owner.
     pub lane: Option<String>,
+    /// The bot that does the task's main work, in place of the role's usual holder.
     pub owner: Option<BotId>,
     /// The higher starts first.
     pub priority: i32,
@@ -76,9 +81,9 @@ pub struct Schedule {
 /// A task's ties to the tasks that led to it, and to those that it led to.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Relations {
-    /// The task that waits for it.
+    /// The task of which it is a subtask.
     pub parent: Option<TaskId>,
-    /// The tasks that its present stage has made.
+    /// The subtasks that its current stage has created.
     pub children: Vec<TaskId>,
     /// The first of the tasks that led to it, or else the task itself. The root task holds the
     /// budget and counts the tasks made, for all of them.
@@ -99,8 +104,8 @@ pub struct Relations {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Lifecycle {
     pub created: Timestamp,
-    #[serde(default)]
     pub left_backlog: Option<Timestamp>,
+    /// A step has been given to a worker or a person.
     pub has_started: bool,
     pub ended: Option<Timestamp>,
 }
@@ -112,10 +117,37 @@ pub struct StageState {
     pub last_tool_call: Option<String>,
     /// How often the stage has been given a fresh context.
     pub refreshes: u8,
-    /// What its worker is told when it goes on after a block.
+    /// What its bot is told when it goes on after a block.
     #[serde(rename = "was_blocked")]
     pub unblock_note: Option<String>,
     pub handed_in: Option<Box<HandedIn>>,
+}
+
+/// Work that a person has committed to the task's branch, and that the gateway has yet to fetch.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "StoredHandedIn", into = "StoredHandedIn")]
+pub struct HandedIn {
+    pub person: Actor,
+    pub summary: String,
+    pub extras: SubmissionExtras,
+}
+
+type StoredHandedIn = (Actor, String, SubmissionExtras);
+
+impl From<StoredHandedIn> for HandedIn {
+    fn from((person, summary, extras): StoredHandedIn) -> Self {
+        Self {
+            person,
+            summary,
+            extras,
+        }
+    }
+}
+
+impl From<HandedIn> for StoredHandedIn {
+    fn from(handed_in: HandedIn) -> Self {
+        (handed_in.person, handed_in.summary, handed_in.extras)
+    }
 }
 
 /// What has been written to a task's card and to its log.
@@ -127,25 +159,35 @@ pub struct Reporting {
     pub log_length: u64,
 }
 
+/// Where the scheduler has put a task. People see its [`TaskState`] instead.
+///
+/// A status that holds a `step_version` is out of date once the task's run has a higher one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Status {
+pub enum BoardStatus {
     Backlog,
+    /// It waits for other tasks to end.
     Waiting,
+    /// It gets a worker once one is free, unless it is paused.
     Ready,
     Running(Dispatch),
-    /// Parked on an approval.
-    Asking {
+    /// It waits for a lead to answer the approval with this id.
+    #[serde(rename = "asking")]
+    AwaitingApproval {
         approval: String,
-        moves: u32,
+        #[serde(rename = "moves")]
+        step_version: u32,
     },
-    /// Parked until the person who holds the stage submits.
-    Awaiting {
+    /// It waits for the person who holds the stage to submit.
+    #[serde(rename = "awaiting")]
+    AwaitingPerson {
         holder: Actor,
-        moves: u32,
+        #[serde(rename = "moves")]
+        step_version: u32,
     },
     /// Its run is blocked, or has ended.
-    Resting,
+    #[serde(rename = "resting")]
+    Idle,
     Cancelled,
 }
 
@@ -153,17 +195,19 @@ pub enum Status {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Dispatch {
     pub id: String,
-    pub moves: u32,
-    pub stamp: EpochSnapshot,
+    #[serde(rename = "moves")]
+    pub step_version: u32,
+    /// Tells whether a `/stop` or a `/halt` has come since the step was dispatched.
+    #[serde(rename = "stamp")]
+    pub epoch_snapshot: EpochSnapshot,
     /// A bot or the gateway. A person's stage is not dispatched.
     #[serde(rename = "bot")]
     pub actor: Actor,
-
-    /// Its gateway is down, so it leaves its place among `max_parallel` to others.
-    #[serde(default)]
+    /// The gateway that must do the step is down, so it does not count against `max_parallel`.
     pub is_stranded: bool,
 }
 
+/// How a task stands, as people see it. It follows from the task's status and its run.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskState {
@@ -177,11 +221,34 @@ pub enum TaskState {
     Cancelled,
 }
 
+impl TaskState {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Done | Self::Unverified | Self::Cancelled)
+    }
+
+    /// The spelling in briefs. The store and the templates use lower case.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Backlog => "Backlog",
+            Self::Waiting => "Waiting",
+            Self::Ready => "Ready",
+            Self::Running => "Running",
+            Self::Blocked => "Blocked",
+            Self::Done => "Done",
+            Self::Unverified => "Unverified",
+            Self::Cancelled => "Cancelled",
+        }
+    }
+}
+
+/// Something that a person or a bot has added to a task.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Comment {
     pub by: String,
     pub text: String,
-    /// It is a person's, and so part of the work order. A worker's is only a note.
+    /// A person's comment is part of the work order. A bot's is only a note.
+    #[serde(rename = "amends")]
+    // RENAME amends is_amendment
     pub amends: bool,
     pub attached: Option<Attached>,
 }
@@ -191,39 +258,50 @@ pub struct Comment {
 pub struct LogEntry {
     pub at: Timestamp,
     pub stage: String,
+    #[serde(rename = "what")]
+    // RENAME what event
     pub what: LogEvent,
-    /// Those that it brought, each with its signer.
+    /// The labels that the event earned, each with its signer.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<String>,
 }
 
+/// What an entry of a task's log records.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LogEvent {
+    /// An event that was applied to the task's workflow.
     Event(Event),
     Comment(Comment),
+    /// A remark by the gateway.
     Note(String),
 }
 
-impl TaskState {
-    pub fn has_ended(self) -> bool {
-        matches!(self, Self::Done | Self::Unverified | Self::Cancelled)
-    }
+/// One of a task's working folders.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum TaskFolder {
+    /// The worktree of the task's branch, in which the work is done.
+    Worktree,
+    /// A disposable checkout, for the stages that only look at the code.
+    Copy,
+    /// Attachments, and the files of a stage that delivers a result. It is part of no commit.
+    Files,
 }
 
 impl Task {
-    pub(super) fn key(id: TaskId) -> String {
-        format!("{TASKS}{id:012}")
+    /// The id is padded, so that the keys sort by number.
+    pub(super) fn key(id: TaskId) -> Key<Self> {
+        TASKS.key(format_args!("{id:012}"))
     }
 
-    /// The document that says which dispatch may act for the task. Its name is also signalled when
-    /// that changes.
-    pub(super) fn warrant(id: TaskId) -> String {
-        format!("warrant:{id}")
+    /// The document that holds the id of the only dispatch that may act for the task. Its name is
+    /// also the topic that is signalled to stop that dispatch's worker.
+    pub(super) fn dispatch_token_key(id: TaskId) -> Key<String> {
+        DISPATCH_TOKENS.key(id)
     }
 
-    pub(super) fn log_key(&self) -> String {
-        format!("task-log:{}", self.id)
+    pub(super) fn log_key(&self) -> Key<LogEntry> {
+        TASK_LOGS.key(self.id)
     }
 
     pub async fn load(store: &Store, id: TaskId) -> Result<Option<Self>> {
@@ -231,36 +309,38 @@ impl Task {
     }
 
     pub async fn log(&self, store: &Store) -> Result<Vec<LogEntry>> {
-        Ok(store
-            .entries(&self.log_key(), 0, self.reporting.log_length)
-            .await?
-            .into_iter()
-            .map(|(_, entry)| entry)
-            .collect())
+        let length = self.reporting.log_length;
+        let entries = store.entries(&self.log_key(), 0, length).await?;
+        Ok(entries.into_iter().map(|(_, entry)| entry).collect())
     }
 
     pub fn state(&self) -> TaskState {
         match (&self.status, self.run.ending()) {
-            (Status::Cancelled, _) => TaskState::Cancelled,
-            (Status::Backlog, _) => TaskState::Backlog,
+            (BoardStatus::Cancelled, _) => TaskState::Cancelled,
+            (BoardStatus::Backlog, _) => TaskState::Backlog,
             (_, Some(Ending::Unverified | Ending::Incomplete(_))) => TaskState::Unverified,
             (_, Some(_)) => TaskState::Done,
-            _ if self.run.block.is_some() => TaskState::Blocked,
-            (Status::Waiting, _) => TaskState::Waiting,
-            (Status::Ready | Status::Resting, _) => TaskState::Ready,
-            (Status::Running(_) | Status::Asking { .. } | Status::Awaiting { .. }, _) => {
-                TaskState::Running
-            }
+            (_, None) if self.run.block.is_some() => TaskState::Blocked,
+            (BoardStatus::Waiting, None) => TaskState::Waiting,
+            (BoardStatus::Ready | BoardStatus::Idle, None) => TaskState::Ready,
+            (
+                BoardStatus::Running(_)
+                | BoardStatus::AwaitingApproval { .. }
+                | BoardStatus::AwaitingPerson { .. },
+                None,
+            ) => TaskState::Running,
         }
     }
 
-    /// One that only waits for tasks of its own has never had a worker.
+    /// Whether anything has been done for it. Unlike `has_started`, this includes a task that has
+    /// only created subtasks.
     pub fn has_begun(&self) -> bool {
         self.lifecycle.has_started
             || self.run.step_version > 0
             || !self.relations.children.is_empty()
     }
 
+    /// Whether it has ended with a result that a dependent task can use.
     pub fn can_be_built_on(&self) -> bool {
         matches!(
             self.run.ending(),
@@ -268,75 +348,105 @@ impl Task {
         )
     }
 
+    pub(super) fn is_awaiting_approval(&self) -> bool {
+        matches!(self.status, BoardStatus::AwaitingApproval { .. })
+    }
+
     pub fn dispatch(&self) -> Option<&Dispatch> {
-        if let Status::Running(dispatch) = &self.status {
-            Some(dispatch)
-        } else {
-            None
+        match &self.status {
+            BoardStatus::Running(dispatch) => Some(dispatch),
+            _ => None,
         }
     }
 
+    /// The bot to which the current step is dispatched.
+    pub(super) fn working_bot(&self) -> Option<&BotId> {
+        self.dispatch()?.actor.as_bot()
+    }
+
+    /// The comments with which people have added to the work order, oldest first.
+    pub(super) fn amending_comments(&self) -> impl Iterator<Item = &Comment> {
+        let comments = self.details.comments.iter();
+        comments.filter(|comment| comment.amends)
+    }
+
     /// How many things people have added to the work order.
+    // RENAME amendments amendment_count
     pub fn amendments(&self) -> u64 {
-        self.details
-            .comments
-            .iter()
-            .filter(|comment| comment.amends)
-            .count() as u64
+        self.amending_comments().count() as u64
     }
 
-    /// Names the gateway that has its files.
-    pub(super) fn seat(&self) -> String {
-        self.project.as_deref().map_or_else(
-            || affinity::of_tasks(&self.place.chat),
-            affinity::of_project,
-        )
+    /// `None` if the task has no project, or if its project has been removed from `config`.
+    pub(super) fn project_in<'c>(&self, config: &'c Config) -> Option<&'c Arc<Project>> {
+        config.project(self.project.as_deref()?)
     }
 
+    /// The name under which the store records which gateway has the task's files.
+    pub(super) fn affinity(&self) -> String {
+        match &self.project {
+            Some(project) => affinity::of_project(project),
+            None => affinity::of_tasks(&self.place.chat),
+        }
+    }
+
+    /// Where a job that needs the task's files must run.
     pub fn placement(&self) -> Placement {
-        Placement::Pinned(self.seat())
+        Placement::Pinned(self.affinity())
     }
 
     pub fn branch(&self) -> String {
         format!("botfleet/task-{}", self.slug)
     }
 
-    /// The worktree in which the work is done.
-    pub(super) fn tree(&self, config: &Config) -> Workspace {
-        self.folder(config, "tree", Vec::new())
+    /// A ref that keeps the task's commit reachable when its branch does not.
+    pub(super) fn commit_ref(&self) -> String {
+        format!("refs/botfleet/task-{}", self.slug)
     }
 
-    pub(super) fn folder(&self, config: &Config, name: &str, readable: Vec<PathBuf>) -> Workspace {
-        Workspace::new(
-            &config.home,
-            &format!("task/{}/{name}", self.slug),
-            readable,
-        )
+    pub(super) fn folder(&self, config: &Config, folder: TaskFolder) -> Workspace {
+        self.folder_with_readable(config, folder, Vec::new())
     }
 
-    /// Where its report and artifacts are kept, out of every bot's reach.
+    /// `readable` lists the other folders that a bot may read from there.
+    pub(super) fn folder_with_readable(
+        &self,
+        config: &Config,
+        folder: TaskFolder,
+        readable: Vec<PathBuf>,
+    ) -> Workspace {
+        let name = match folder {
+            TaskFolder::Worktree => "tree",
+            TaskFolder::Copy => "copy",
+            TaskFolder::Files => "files",
+        };
+        let path = format!("task/{}/{name}", self.slug);
+        Workspace::new(&config.home, &path, readable)
+    }
+
+    /// Where its report and artifacts are kept. No bot can write there.
+    // RENAME records records_folder
     pub fn records(&self, config: &Config) -> PathBuf {
         config.home.join("data/tasks").join(&self.slug)
     }
 
-    /// By name, and of two with one name the later stage's last.
-    pub fn artifacts(&self, config: &Config) -> Vec<PathBuf> {
-        let mut seen = BTreeSet::new();
-        let paths = self
-            .run
-            .outputs
-            .results
-            .iter()
-            .flat_map(|(_, result)| result.kept_paths())
-            .filter(|path| seen.insert(*path));
-        let mut files: Vec<_> = paths
-            .map(|path| self.artifact_folder(config).join(path))
-            .collect();
-        files.sort_by(|a, b| a.file_name().cmp(&b.file_name()));
-        files
-    }
-
     pub(super) fn artifact_folder(&self, config: &Config) -> PathBuf {
         self.records(config).join("artifacts")
+    }
+
+    /// The files that its stages have delivered, sorted by name. Of two with the same name, the
+    /// later stage's comes last.
+    pub fn artifacts(&self, config: &Config) -> Vec<PathBuf> {
+        let folder = self.artifact_folder(config);
+        let mut seen = BTreeSet::new();
+        let mut files = Vec::new();
+        for (_, result) in &self.run.outputs.results {
+            for path in result.kept_paths() {
+                if seen.insert(path) {
+                    files.push(folder.join(path));
+                }
+            }
+        }
+        files.sort_by(|a, b| a.file_name().cmp(&b.file_name()));
+        files
     }
 }

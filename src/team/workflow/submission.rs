@@ -151,6 +151,16 @@ pub enum Verdict {
     Fail,
 }
 
+impl Verdict {
+    /// The spelling in reports. The store and the tools use lower case.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pass => "Pass",
+            Self::Fail => "Fail",
+        }
+    }
+}
+
 // A problem as it is reported. The run gives it an id, which makes it a `Finding`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Flaw {
@@ -235,6 +245,17 @@ pub enum Decision {
     Accept,
     Rework,
     Escalate,
+}
+
+impl Decision {
+    /// The spelling in reports. The store and the tools use lower case.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Accept => "Accept",
+            Self::Rework => "Rework",
+            Self::Escalate => "Escalate",
+        }
+    }
 }
 
 /// Deliver your result. This ends your turn.

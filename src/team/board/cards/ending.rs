@@ -1,0 +1,124 @@
+//! The card that announces the end of a task.
+
+use super::parts::{MAX_RESULT_CHARS, checks_block, marked_item, text};
+use super::status::elapsed_minutes;
+use crate::base::text::{bullet_list, truncate_end};
+use crate::chat::{Card, Tone};
+use crate::config::Config;
+use crate::team::board::markdown::{self, short_commit};
+use crate::team::board::task::Task;
+use crate::team::workflow::{
+    Check, Completion, Concern, DeployResult, Disposition, Ending, Finding, Run,
+};
+
+pub fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
+    let run = &task.run;
+    let work = &run.work;
+    let reviews = &work.proof.reviews;
+    let kind = ending_kind(run, ending);
+
+    let commit = match ending {
+        Ending::Merged { merge, .. } => Some(&merge.new),
+        _ => work.change.as_ref().map(|change| &change.commit),
+    };
+    let unmerged = match ending {
+        Ending::Incomplete(subtasks) => subtasks.as_slice(),
+        _ => &[],
+    };
+    let cases: usize = reviews.iter().map(|review| review.cases.len()).sum();
+    let unfixed = work.findings.iter().filter(|finding| is_unfixed(finding));
+    let needs_care = kind != "merged" && has_serious_concern(run);
+
+    let note = text("task_done", task)
+        .with("kind", kind)
+        .with("deploy", deploy_outcome(run, ending))
+        .with("commit", commit.map(|commit| short_commit(commit)))
+        .with("base", work.base.as_ref().map(|base| &base.branch))
+        .with("branch", task.branch())
+        .with("unmerged", unmerged)
+        .with("reviewer", reviews.last().map(|review| &review.by))
+        .with("cases", cases)
+        .with("findings", work.findings.len())
+        .with("left", unfixed.count())
+        .with("needs_care", needs_care)
+        .with("files", task.artifacts(config).len())
+        .with("minutes", elapsed_minutes(task));
+    let body = match run.outputs.results.last() {
+        Some((_, result)) if kind == "delivered" => result_body(run, result),
+        _ => checks_block(final_checks(run, ending)),
+    };
+    Card::task(Tone::Success, note, body)
+}
+
+/// Whether a finding is left for a later task.
+pub fn is_unfixed(finding: &Finding) -> bool {
+    matches!(finding.closed, None | Some(Disposition::Deferred))
+}
+
+/// Whether a merge would need a lead even in a project that merges without asking.
+fn has_serious_concern(run: &Run) -> bool {
+    let concerns = run.concerns();
+    concerns.iter().any(|concern| *concern != Concern::Confirm)
+}
+
+/// The template's word for the ending.
+fn ending_kind(run: &Run, ending: &Ending) -> &'static str {
+    match ending {
+        Ending::Merged { .. } => "merged",
+        Ending::OnBranch => "on_branch",
+        Ending::Unverified => "unverified",
+        Ending::Incomplete(_) => "incomplete",
+        Ending::Delivered if has_own_change(run) => "already_there",
+        Ending::Delivered => "delivered",
+    }
+}
+
+fn has_own_change(run: &Run) -> bool {
+    run.work.change.is_some() || run.reverts.is_some()
+}
+
+/// The template's word for how `after_merge` went, if it was to run.
+fn deploy_outcome(run: &Run, ending: &Ending) -> Option<&'static str> {
+    match ending {
+        Ending::Merged { deploy, .. } => match deploy.as_ref()? {
+            DeployResult::Ran(check) if check.is_green() => Some("deployed"),
+            DeployResult::Ran(_) | DeployResult::Nothing => Some("failed"),
+            DeployResult::Unknown => Some("unknown"),
+        },
+        Ending::Delivered if !has_own_change(run) => match run.outputs.published.as_ref()? {
+            DeployResult::Nothing => Some("nothing"),
+            DeployResult::Ran(_) | DeployResult::Unknown => Some("deployed"),
+        },
+        _ => None,
+    }
+}
+
+/// The checks of the merged commit and its `after_merge`, or else those of the task's own commit.
+fn final_checks<'a>(run: &'a Run, ending: &'a Ending) -> Vec<&'a Check> {
+    if let Ending::Merged { merge, deploy } = ending {
+        let mut checks: Vec<_> = merge.checks.iter().collect();
+        if let Some(DeployResult::Ran(check)) = deploy {
+            checks.push(check);
+        }
+        return checks;
+    }
+    match &run.work.proof.verification {
+        Some(verification) => verification.checks.iter().collect(),
+        None => Vec::new(),
+    }
+}
+
+fn result_body(run: &Run, result: &Completion) -> String {
+    let mut items = Vec::new();
+    for risk in &result.risks {
+        items.push(marked_item("⚠️", risk));
+    }
+    for question in &result.questions {
+        items.push(marked_item("❓", question));
+    }
+    if let Some(hand_off) = &run.outputs.documents.hand_off {
+        items.push(marked_item("➡️", &markdown::hand_off(hand_off)));
+    }
+    let summary = truncate_end(&result.summary, MAX_RESULT_CHARS);
+    format!("{summary}\n\n{}", bullet_list(items))
+}

@@ -1,0 +1,16 @@
+//! The cards that a chat sees of a task.
+//!
+//! The gateway's own words are in the repository's `cards/texts/`, where they are translated. The
+//! Markdown that is made here holds only symbols and what bots, people and commands wrote.
+
+mod ending;
+mod events;
+mod parts;
+mod requests;
+mod status;
+
+pub use self::ending::is_unfixed;
+pub use self::events::{for_event, new_labels, start, warning};
+pub use self::parts::{findings, text};
+pub use self::requests::{question, your_turn};
+pub use self::status::{CardContext, elapsed_minutes, facts, fingerprint, status};

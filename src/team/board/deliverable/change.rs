@@ -1,0 +1,209 @@
+//! Inspects the work on a task, and makes it the task's one commit on its base.
+
+use std::sync::Arc;
+
+use super::rules::protected_files;
+use crate::agent::Agent;
+use crate::base::secret::{MASK, redact};
+use crate::base::text::truncate_end;
+use crate::config::{Actor, Config, Project, path_matcher};
+use crate::host::git::{self, ChangedFile, Diff, Repository};
+use crate::team::board::documents;
+use crate::team::board::task::Task;
+use crate::team::workflow::{Change, ReworkReason, Run, Submission, Work, flags};
+
+const MAX_IGNORED_NAMES_CHARS: usize = 400;
+
+/// The same for every commit of the task. It holds no bot's claim about the work.
+pub fn commit_message(task: &Task) -> String {
+    let body = if let Some(order) = &task.run.plan.order {
+        format!("{}\n\n", order.goal.trim())
+    } else if let Some(commit) = &task.run.reverts {
+        format!("This reverts commit {commit}.\n\n")
+    } else {
+        String::new()
+    };
+    let title = &task.details.title;
+    format!("{title}\n\n{body}Botfleet-Task: {}\n", task.id)
+}
+
+/// One of the bots that wrote the work, or `botfleet` if no bot did.
+pub fn commit_author(task: &Task) -> String {
+    match task.run.work.authors.iter().find_map(Actor::as_bot) {
+        Some(bot) => bot.to_string(),
+        None => "botfleet".into(),
+    }
+}
+
+/// Commits all that is in the agent's worktree, and moves the task's branch there.
+// RENAME capture commit_work
+pub async fn capture(agent: &Agent<'_>, task: &Task, mut work: Work) -> Result<Submission, String> {
+    let config = &agent.context.config;
+    let Some(project) = agent.room.projects.first() else {
+        return Err("The task has no project.".into());
+    };
+    let repository = Repository::open_project(config, project)
+        .await
+        .map_err(explain)?;
+    let Some(worktree) = repository.find_worktree(agent.environment.workspace.root()) else {
+        return Err("Your worktree is gone. Call task_block.".into());
+    };
+    let tree = worktree.snapshot(&project.copy).await.map_err(explain)?;
+
+    let ignored = worktree
+        .privately_ignored_files(&project.copy)
+        .await
+        .map_err(explain)?;
+    let mut note = String::new();
+    if !ignored.is_empty() {
+        let names = truncate_end(&ignored.join(", "), MAX_IGNORED_NAMES_CHARS);
+        note =
+            format!("\n\nLeft out of the commit, since this machine's git ignores them: {names}");
+    }
+
+    let author = agent.context.bot.as_str();
+    let change = inspect_and_commit(config, project, &repository, task, &tree, author)
+        .await
+        .map_err(|problem| problem + &note)?;
+    worktree
+        .move_branch(&change.commit)
+        .await
+        .map_err(explain)?;
+
+    // The note goes first, since a card shows only the beginning of a summary.
+    if !note.is_empty() {
+        work.summary = format!("{}\n\n{}", note.trim_start(), work.summary);
+    }
+    Ok(Submission::Work(work, change))
+}
+
+/// Checks what the git `tree` changes, and makes it a commit on the task's base.
+pub async fn inspect_and_commit(
+    config: &Config,
+    project: &Arc<Project>,
+    repository: &Repository,
+    task: &Task,
+    tree: &str,
+    author: &str,
+) -> Result<Change, String> {
+    let run = &task.run;
+    let Some(base) = &run.work.base else {
+        return Err("The task has no base.".into());
+    };
+    let base = &base.commit;
+    let mut diff = repository.diff(base, tree).await.map_err(explain)?;
+    check_content(run, &diff)?;
+
+    // A stage's own limits apply only to what it has changed since the last submission.
+    let previous = run
+        .work
+        .change
+        .as_ref()
+        .map_or(base, |change| &change.commit);
+    let stage_files = repository
+        .changed_files(previous, tree)
+        .await
+        .map_err(explain)?;
+    check_stage_files(run, &stage_files)?;
+    check_no_documents(run, &diff.files)?;
+    if let Some(max_lines) = run.stage().bot_stage().and_then(|stage| stage.max_lines) {
+        let stage_diff = repository.diff(previous, tree).await.map_err(explain)?;
+        check_size(&stage_diff, max_lines)?;
+    }
+    let trusted_files = repository.trusted_files().await.map_err(explain)?;
+    let protected = protected_files(config, project, &diff.files, &trusted_files)?;
+
+    let commit = if stage_files.is_empty() {
+        previous.clone()
+    } else {
+        let message = commit_message(task);
+        repository
+            .commit(tree, base, author, &message)
+            .await
+            .map_err(explain)?
+    };
+    diff.patch = redact(&diff.patch).into_owned();
+    let design = run.plan.design.as_ref();
+    Ok(flags::inspect(commit, &diff, project, design, protected))
+}
+
+/// Refuses a change that is empty, leaves a conflict unresolved, or adds or overwrites a secret.
+fn check_content(run: &Run, diff: &Diff) -> Result<(), String> {
+    if diff.files.is_empty() {
+        return Err(
+            "Nothing differs from the base. Make the change, or call task_block if none is needed."
+                .into(),
+        );
+    }
+    let added = || diff.patch.lines().filter(|line| line.starts_with('+'));
+    let mut removed = diff.patch.lines().filter(|line| line.starts_with('-'));
+
+    let had_conflict = matches!(run.work.rework_reason, Some(ReworkReason::Conflict(_)));
+    if had_conflict && added().any(adds_conflict_marker) {
+        return Err("Conflict markers are left. Resolve every conflict first.".into());
+    }
+    if added().any(has_secret) {
+        return Err("The change holds one of the gateway's secrets. Take it out.".into());
+    }
+    if removed.any(has_secret) && added().any(|line| line.contains(MASK)) {
+        return Err(format!(
+            "The change puts {MASK} in the place of a secret that you cannot see. Put the file \
+             back, and move or edit it in the terminal."
+        ));
+    }
+    Ok(())
+}
+
+fn adds_conflict_marker(line: &str) -> bool {
+    line.starts_with("+<<<<<<< ") || line.starts_with("+>>>>>>> ")
+}
+
+fn has_secret(line: &str) -> bool {
+    redact(line) != line
+}
+
+/// A stage that has a list of `writes` may change no other files.
+fn check_stage_files(run: &Run, files: &[ChangedFile]) -> Result<(), String> {
+    let patterns = match run.stage().bot_stage() {
+        Some(stage) if !stage.writes.is_empty() => &stage.writes,
+        _ => return Ok(()),
+    };
+    let may_write = path_matcher(patterns);
+    if let Some(file) = files.iter().find(|file| !may_write(&file.path)) {
+        return Err(format!(
+            "This stage may change only {}. Put {} back as it was.",
+            patterns.join(", "),
+            file.path
+        ));
+    }
+    Ok(())
+}
+
+fn check_no_documents(run: &Run, files: &[ChangedFile]) -> Result<(), String> {
+    let is_document = documents::path_matcher(&run.workflow);
+    if let Some(file) = files.iter().find(|file| is_document(&file.path)) {
+        return Err(format!(
+            "{} is a task's document, which only its role's stage writes. Put it back as it was.",
+            file.path
+        ));
+    }
+    Ok(())
+}
+
+fn check_size(diff: &Diff, max_lines: usize) -> Result<(), String> {
+    let changed_lines = diff.patch.lines().filter(|line| {
+        let is_file_header = line.starts_with("+++ ") || line.starts_with("--- ");
+        line.starts_with(['+', '-']) && !is_file_header
+    });
+    if diff.is_truncated || changed_lines.count() > max_lines {
+        return Err(format!(
+            "This stage may add and remove {max_lines} lines at most. Make it smaller, or call \
+             task_block."
+        ));
+    }
+    Ok(())
+}
+
+fn explain(error: git::Error) -> String {
+    format!("The work could not be committed: {error}.")
+}

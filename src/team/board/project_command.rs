@@ -1,0 +1,98 @@
+//! How a project's commands are run, and how their results become checks.
+//!
+//! Tasks and `botfleet doctor` share this, so that a dry run shows what a task would get.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use crate::config::{Network, Project};
+use crate::host::sandbox::{CommandExit, CommandSpec, FinishedCommand};
+use crate::host::workspace::Workspace;
+use crate::team::workflow::Check;
+
+pub const MAX_OUTPUT_CHARS: usize = 6000;
+const MAX_COPY_BYTES: u64 = 200 << 20;
+
+// The exit codes that a shell gives these cases.
+pub const EXIT_CANNOT_EXECUTE: i32 = 126;
+pub const EXIT_NOT_FOUND: i32 = 127;
+const EXIT_SIGNAL_BASE: i32 = 128;
+
+/// What the sandbox needs to run one of the project's commands in `folder`.
+pub fn spec<'a>(
+    project: &'a Project,
+    command: &'a str,
+    folder: &'a Workspace,
+    readable: &'a [PathBuf],
+    cache: &'a Path,
+    network: &'a Network,
+) -> CommandSpec<'a> {
+    CommandSpec {
+        command,
+        workspace: folder.root(),
+        readable,
+        cache,
+        network,
+        credentials: &project.env,
+        timeout: project.timeout,
+        max_output_chars: MAX_OUTPUT_CHARS,
+    }
+}
+
+/// Copies `files` from below `source` into a checkout. Whatever is not a file is skipped.
+pub fn copy_files(source: &Path, files: &[String], target: &Workspace) -> Result<(), String> {
+    let mut bytes_left = MAX_COPY_BYTES;
+    for file in files {
+        let path = source.join(file);
+        let metadata = match path.metadata() {
+            Ok(metadata) if metadata.is_file() => metadata,
+            _ => continue,
+        };
+        if metadata.len() > bytes_left {
+            return Err("the files are over 200 MiB; have `setup` fetch them".into());
+        }
+        bytes_left -= metadata.len();
+
+        let bytes = std::fs::read(&path).map_err(|error| format!("{file}: {error}"))?;
+        target.put_file(file.as_ref(), &bytes, metadata.permissions().mode())?;
+    }
+    Ok(())
+}
+
+impl Check {
+    pub(super) fn from_finished(command: &str, commit: &str, finished: FinishedCommand) -> Self {
+        let mut output = finished.output;
+        if let CommandExit::OverLimit(limit) = finished.exit {
+            output += &format!("\nIt was ended, because {limit}.");
+        }
+        if !finished.refused_hosts.is_empty() {
+            output += &format!(
+                "\nThe sandbox refused connections to {}. `network` lists hosts.",
+                finished.refused_hosts.join(", ")
+            );
+        }
+        let exit = match finished.exit {
+            CommandExit::Code(code) => Some(code),
+            CommandExit::Signal(signal) => Some(EXIT_SIGNAL_BASE + signal),
+            CommandExit::TimedOut | CommandExit::TooMuchOutput | CommandExit::OverLimit(_) => None,
+        };
+        Self {
+            command: command.into(),
+            commit: commit.into(),
+            exit,
+            millis: finished.duration.as_millis() as u64,
+            output,
+        }
+    }
+
+    /// A failed check for a command that was not started, with the reason as its output.
+    pub(super) fn not_run(command: &str, commit: &str, problem: String) -> Self {
+        Self {
+            command: command.into(),
+            commit: commit.into(),
+            exit: Some(EXIT_CANNOT_EXECUTE),
+            millis: 0,
+            output: problem,
+        }
+    }
+}

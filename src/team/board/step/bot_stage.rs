@@ -1,0 +1,193 @@
+//! The step in which a bot works on a stage.
+//!
+//! The bot starts from a brief, in a context that holds no chat history, and ends by calling the
+//! stage's `submit_*` tool. That tool stores the submission itself.
+
+use async_trait::async_trait;
+
+use super::brief::{self, Brief};
+use super::outcome::{StepOutcome, StepResult};
+use super::project::OpenProject;
+use super::worker::StepWorker;
+use crate::agent::{Agent, Failure, History, Interruption, Reply, RunError, Steering};
+use crate::base::lock;
+use crate::config::workflow::{BotStage, SubmissionKind};
+use crate::jobs::attachments::{Attached, AttachmentLoader};
+use crate::model::{Image, Message};
+use crate::store::{self, Commit};
+use crate::team::board::task::{Task, TaskFolder};
+use crate::team::workflow::{BlockReason, Event};
+
+/// How often a bot that runs out of steps while making progress gets a fresh context.
+const MAX_REFRESHES: u8 = 5;
+
+impl StepWorker<'_> {
+    pub async fn run_bot_stage(&self, stage: &BotStage) -> StepResult<StepOutcome> {
+        let task = self.task;
+        if let Some(handed_in) = &task.current_stage.handed_in {
+            return self.fetch_handed_in_work(handed_in).await;
+        }
+
+        let mut project = None;
+        if task.run.workflow.uses_git() || (stage.checkout && task.project.is_some()) {
+            project = Some(self.open_project().await?);
+        }
+        let upstream = self.upstream_tasks().await?;
+        let agent = self.stage_agent(stage, project.as_ref(), &upstream).await?;
+        let mut history = self.load_history().await?;
+        // A context in which the bot has not yet answered is begun anew.
+        let is_fresh = history.messages().len() <= 1;
+
+        let kind = stage.submission_kind;
+        let mut setup_failure = None;
+        if let Some(project) = &project
+            && kind != SubmissionKind::Result
+        {
+            setup_failure = self
+                .prepare_checkout(project, &agent, kind, is_fresh)
+                .await?;
+        }
+        // The file tools refresh the projects' mirrors themselves, but a coding agent reads files
+        // without them.
+        let workspace = &agent.environment.workspace;
+        let refreshed = workspace.refresh_projects().await;
+        refreshed.map_err(|problem| BlockReason::Git.because(problem))?;
+
+        let turn = &self.context.turn;
+        if is_fresh {
+            let brief = Brief {
+                task,
+                config: self.config,
+                submission_kind: kind,
+                upstream: &upstream,
+                setup_failure,
+                max_tokens: agent.max_history_tokens() / 2,
+            };
+            let message = self.first_message(brief, project.as_ref()).await?;
+            history.begin(turn, message, task.amendments());
+        } else if history.spent_by(turn).is_none() {
+            // A new step in an old context means that the task has been unblocked.
+            history.go_on(turn, Message::user(brief::after_unblock(task)), 0);
+        }
+        self.run_agent(&agent, &mut history).await
+    }
+
+    async fn run_agent(&self, agent: &Agent<'_>, history: &mut History) -> StepResult<StepOutcome> {
+        let result = agent.run(history).await;
+        if result.as_ref().is_err_and(RunError::poisons_history) {
+            let mut commit = Commit::default();
+            history.abandon_turn();
+            history.save(&mut commit, None, self.context.meter.total());
+            self.store().commit(commit).await?;
+        }
+
+        let has_made_progress = lock(&self.context.progress).has_changed_files;
+        let can_refresh = has_made_progress && self.task.current_stage.refreshes < MAX_REFRESHES;
+        match result {
+            Ok(Reply::Submitted) => Ok(StepOutcome::NothingToApply),
+            Ok(Reply::Spoke(speech)) => Err(BlockReason::NoSubmission.because(speech.text).into()),
+            Ok(Reply::Passed) => Err(BlockReason::NoSubmission.because("").into()),
+            Err(RunError::Interrupted(Interruption::Failed(Failure::TooManySteps)))
+                if can_refresh =>
+            {
+                Ok(StepOutcome::Event(Event::Refreshed))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The task's parent, and the tasks that it depends on.
+    async fn upstream_tasks(&self) -> store::Result<Vec<Task>> {
+        let parent = self.task.relations.parent.iter();
+        let mut tasks = Vec::new();
+        for &id in parent.chain(&self.task.schedule.depends_on) {
+            if let Some(task) = Task::load(self.store(), id).await? {
+                tasks.push(task);
+            }
+        }
+        Ok(tasks)
+    }
+
+    async fn load_history(&self) -> store::Result<History> {
+        let conversation = format!("task-{}-{}", self.task.slug, self.task.run.context_version);
+        let keep_entries = self.config.store.keep_entries;
+        History::load(self.store(), &conversation, &self.context.bot, keep_entries).await
+    }
+
+    /// The brief, with the task's attachments and, for a stage that judges the work, its diff.
+    async fn first_message(
+        &self,
+        brief: Brief<'_>,
+        project: Option<&OpenProject<'_>>,
+    ) -> StepResult<Message> {
+        let details = &self.task.details;
+        let attachments = details
+            .comments
+            .iter()
+            .rev()
+            .filter_map(|comment| comment.attached.as_ref())
+            .chain(&details.attached)
+            .collect();
+        let (attachment_text, images) = self.fetch_attachments(attachments).await?;
+
+        let needs_diff = matches!(
+            brief.submission_kind,
+            SubmissionKind::Review | SubmissionKind::Ruling | SubmissionKind::Design
+        );
+        let mut diff = None;
+        if needs_diff
+            && self.task.run.work.change.is_some()
+            && let Some(project) = project
+        {
+            let (base, commit) = self.base_and_commit()?;
+            diff = Some(project.repository.diff(&base.commit, commit).await?);
+        }
+
+        let text = brief.render(attachment_text, diff);
+        Ok(Message::User { text, images })
+    }
+
+    /// Downloads attachments to a folder that is part of no commit. Returns a text that describes
+    /// them, and the images among them.
+    async fn fetch_attachments(
+        &self,
+        attachments: Vec<&Attached>,
+    ) -> store::Result<(String, Vec<Image>)> {
+        let folder = self.task.folder(self.config, TaskFolder::Files);
+        let chats = &self.supervisor.chats;
+        let mut loader = AttachmentLoader::new(chats, &self.context.place, &folder);
+
+        let mut text = String::new();
+        for attached in attachments {
+            text += &loader.fetch(attached).await?;
+        }
+        if !text.is_empty() {
+            text = format!("Paths are below {}.{text}", folder.root().display());
+        }
+        Ok((text, loader.images))
+    }
+}
+
+/// Passes on to the working bot what people add to the work order. The cursor is the number of
+/// amendments that the bot has seen.
+#[async_trait]
+impl Steering for StepWorker<'_> {
+    async fn since(&self, cursor: u64) -> store::Result<Option<(Message, u64)>> {
+        let Some(task) = Task::load(self.store(), self.task.id).await? else {
+            return Ok(None);
+        };
+        let count = task.amendments();
+        if count <= cursor {
+            return Ok(None);
+        }
+
+        let attachments = task
+            .amending_comments()
+            .skip(cursor as usize)
+            .filter_map(|comment| comment.attached.as_ref())
+            .collect();
+        let (attachment_text, images) = self.fetch_attachments(attachments).await?;
+        let text = brief::amendments_since(&task, cursor) + &attachment_text;
+        Ok(Some((Message::User { text, images }, count)))
+    }
+}

@@ -1,0 +1,289 @@
+//! The brief: what a bot is told when its stage begins.
+//!
+//! It is made from the task alone. It holds no chat history and no other bot's conversation.
+
+use crate::base::secret::redact;
+use crate::base::text::{bullet_list, truncate_end, truncate_middle};
+use crate::chat::markdown::code_block;
+use crate::config::Config;
+use crate::config::workflow::{LOG_DOCUMENT, SubmissionKind};
+use crate::host::git::Diff;
+use crate::model::estimate_tokens;
+use crate::team::board::documents;
+use crate::team::board::markdown::{self, optional, sections, short_commit};
+use crate::team::board::task::{Comment, Task};
+use crate::team::workflow::{Check, Finding};
+
+const MAX_FILES_LISTED: usize = 200;
+const MAX_UPSTREAM_RESULT_CHARS: usize = 4000;
+/// The diff gets this much, even if the rest of the brief has used up all its tokens.
+const MIN_DIFF_TOKENS: usize = 2000;
+
+const AFTER_REFRESH: &str = "Your earlier context ran out of steps. Its work is in your folder: \
+                             see what is there, and go on.";
+
+/// What a brief is made from.
+pub struct Brief<'a> {
+    pub task: &'a Task,
+    pub config: &'a Config,
+    pub submission_kind: SubmissionKind,
+    /// The task's parent, and the tasks that it depends on.
+    pub upstream: &'a [Task],
+    /// The command of `setup` that failed in the bot's folder.
+    pub setup_failure: Option<Check>,
+    pub max_tokens: usize,
+}
+
+/// Tells a working bot of the amendments after the first `seen_count`.
+pub fn amendments_since(task: &Task, seen_count: u64) -> String {
+    let unseen = list_comments(task.amending_comments().skip(seen_count as usize));
+    format!("[Added to the work order just now. It counts over what came before.]\n{unseen}")
+}
+
+/// Tells a bot that goes on in its old context that the task has been unblocked.
+pub fn after_unblock(task: &Task) -> String {
+    let note = task.current_stage.unblock_note.as_deref();
+    let reason = note.unwrap_or("no reason is known");
+    format!("[The task was blocked ({reason}). A person has unblocked it, so go on.]")
+}
+
+fn list_comments<'a>(comments: impl Iterator<Item = &'a Comment>) -> String {
+    bullet_list(comments.map(|comment| format!("{}: {}", comment.by, comment.text)))
+}
+
+impl Brief<'_> {
+    pub fn render(&self, attachment_text: String, diff: Option<Diff>) -> String {
+        let problems = self.problem_sections();
+        let order = self.order_sections(attachment_text);
+        let evidence = self.evidence_sections();
+        // A bot that has to mend something reads that first. A judge starts from the order.
+        let body = if self.is_for_judge() {
+            [order, problems, evidence].concat()
+        } else {
+            [problems, order, evidence].concat()
+        };
+
+        let task = self.task;
+        let text = format!("# Task #{}: {}\n\n{body}", task.id, task.details.title);
+        let mut text = truncate_to_tokens(&text, self.max_tokens);
+        if let Some(diff) = diff {
+            let tokens_left = self.max_tokens.saturating_sub(estimate_tokens(&text));
+            text += &self.diff_section(&diff, tokens_left.max(MIN_DIFF_TOKENS));
+        }
+        redact(&text).trim_end().to_owned()
+    }
+
+    fn is_for_judge(&self) -> bool {
+        matches!(
+            self.submission_kind,
+            SubmissionKind::Review | SubmissionKind::Ruling
+        )
+    }
+
+    /// What has gone wrong so far.
+    fn problem_sections(&self) -> String {
+        let rework_reason = optional(&self.task.run.work.rework_reason, markdown::rework_reason);
+        let was_refreshed = self.task.current_stage.refreshes > 0;
+        let refresh_note = if was_refreshed { AFTER_REFRESH } else { "" };
+        let setup_failure = markdown::checks(&self.setup_failure);
+        sections([
+            ("Why it came back", rework_reason),
+            ("Open findings", self.findings_where(Finding::is_open)),
+            ("Where you were", refresh_note.into()),
+            ("`setup` failed in your folder", setup_failure),
+        ])
+    }
+
+    /// What is to be done, and all that earlier stages and tasks have contributed.
+    fn order_sections(&self, attachment_text: String) -> String {
+        let task = self.task;
+        let plan = &task.run.plan;
+        let outputs = &task.run.outputs;
+
+        let amendments = list_comments(task.amending_comments());
+        let upstream = self.upstream.iter().map(|other| self.upstream_task(other));
+        let results = outputs.results.iter().map(markdown::stage_result);
+        let hand_off = optional(&outputs.documents.hand_off, markdown::hand_off);
+        let objection = optional(&plan.objection, markdown::objection);
+        let base_failure = optional(&task.run.work.base, |base| markdown::checks(&base.red));
+        sections([
+            ("Request", task.details.request.clone()),
+            (
+                "Sent around the request (some of it may be unrelated)",
+                attachment_text,
+            ),
+            ("Work order", optional(&plan.order, markdown::order)),
+            ("Added by people (this counts over the above)", amendments),
+            ("Added by a ruling", bullet_list(&plan.amendments)),
+            ("Earlier tasks", upstream.collect()),
+            ("Earlier results", results.collect()),
+            ("Their files", markdown::artifacts(task, self.config)),
+            (
+                "The task's documents (the gateway commits them with the merge)",
+                self.documents(),
+            ),
+            ("The hand-off to you", hand_off),
+            ("Contract", optional(&plan.design, markdown::design)),
+            ("The coder's objection", objection),
+            ("The ruling on it", self.ruling_on_objection()),
+            ("Notes of other bots", self.bot_notes()),
+            ("The base fails its checks already", base_failure),
+        ])
+    }
+
+    /// What the gateway and the reviewers have found, for the stages that decide on the work.
+    fn evidence_sections(&self) -> String {
+        let kind = self.submission_kind;
+        let mut parts = Vec::new();
+        if self.is_for_judge() {
+            parts.push(("The gateway's checks", self.checks()));
+            parts.push(("The gateway's flags", self.flags()));
+        }
+        if kind == SubmissionKind::Ruling {
+            let records = self.task.run.work.proof.reviews.iter();
+            let reviews = records.map(markdown::review).collect();
+            parts.push(("Reviews of this commit", reviews));
+        }
+        if matches!(kind, SubmissionKind::Ruling | SubmissionKind::Decision) {
+            let closed = self.findings_where(|finding| !finding.is_open());
+            parts.push(("Closed findings", closed));
+        }
+        sections(parts)
+    }
+
+    fn findings_where(&self, is_wanted: fn(&Finding) -> bool) -> String {
+        let findings = self.task.run.work.findings.iter();
+        let wanted = findings.filter(|finding| is_wanted(finding));
+        wanted.map(markdown::finding).collect()
+    }
+
+    /// Before any work is submitted, a ruling can only have been on the objection. One that ordered
+    /// rework is shown among the problems.
+    fn ruling_on_objection(&self) -> String {
+        let run = &self.task.run;
+        if run.plan.objection.is_some()
+            && run.work.change.is_none()
+            && run.work.rework_reason.is_none()
+            && let Some(ruling) = &run.work.ruling
+        {
+            return ruling.reason.clone();
+        }
+        String::new()
+    }
+
+    fn bot_notes(&self) -> String {
+        // They would be a way for the coder to talk to the reviewer.
+        if self.submission_kind == SubmissionKind::Review {
+            return String::new();
+        }
+        let comments = self.task.details.comments.iter();
+        list_comments(comments.filter(|comment| !comment.amends))
+    }
+
+    /// The documents that have been written, the stage's own, and the log.
+    fn documents(&self) -> String {
+        let run = &self.task.run;
+        let mut markdown = String::new();
+        for name in run.workflow.documents.keys() {
+            let Some(path) = documents::path(self.task, self.config, name) else {
+                continue;
+            };
+            let text = run.outputs.documents.texts.get(name);
+            let is_own = run.stage().document.as_ref() == Some(name);
+            if text.is_none() && !is_own && name != LOG_DOCUMENT {
+                continue;
+            }
+
+            let hint = if is_own {
+                " (yours: give its whole text in `document`)"
+            } else {
+                ""
+            };
+            let text = text.map(|text| code_block(text)).unwrap_or_default();
+            markdown += &format!("### {name}: {path}{hint}\n{text}\n");
+        }
+        markdown
+    }
+
+    fn upstream_task(&self, other: &Task) -> String {
+        let relation = if self.task.relations.parent == Some(other.id) {
+            "This task is one part of it, so do only your own request, and give no subtasks"
+        } else {
+            "This task builds on it"
+        };
+        let summary = match other.run.outputs.results.last() {
+            Some((_, result)) => markdown::result(result),
+            None => optional(&other.run.plan.order, markdown::order),
+        };
+        let summary = truncate_end(&summary, MAX_UPSTREAM_RESULT_CHARS);
+        let files = markdown::artifacts(other, self.config);
+        let state = other.state().as_str();
+        format!(
+            "### #{} {} ({state}. {relation}.)\n{summary}{files}\n",
+            other.id, other.details.title
+        )
+    }
+
+    fn checks(&self) -> String {
+        let Some(verification) = &self.task.run.work.proof.verification else {
+            return "None has been run on this commit.".into();
+        };
+        if verification.checks.is_empty() {
+            return "The project has no checks, so the work will stay on its branch as unverified."
+                .into();
+        }
+
+        let mut text = markdown::checks(&verification.checks);
+        if let Some(old_tests) = &verification.old_tests {
+            let files = old_tests.files.join(", ");
+            text += &match &old_tests.red {
+                Some(red) => format!(
+                    "The base's versions of {files} FAIL on this code:\n{}",
+                    markdown::checks([red])
+                ),
+                None => format!("The base's versions of {files} pass on this code too."),
+            };
+        }
+        text
+    }
+
+    fn flags(&self) -> String {
+        let run = &self.task.run;
+        let mut lines = Vec::new();
+        if let Some(change) = &run.work.change {
+            for flag in &change.flags {
+                lines.push(format!("{}: {}", flag.location, flag.kind.meaning()));
+            }
+        }
+        if run.is_high_risk() {
+            lines.push("The change is of high risk.".into());
+        }
+        bullet_list(lines)
+    }
+
+    fn diff_section(&self, diff: &Diff, max_tokens: usize) -> String {
+        let base = optional(&self.task.run.work.base, |base| short_commit(&base.commit));
+        let patch = truncate_to_tokens(&diff.patch, max_tokens);
+        let mut text = format!("## The diff against {base}\n{}\n", code_block(&patch));
+
+        if diff.is_truncated || patch.len() < diff.patch.len() {
+            let listed = diff.files.iter().take(MAX_FILES_LISTED);
+            let files = bullet_list(listed.map(|file| &file.path));
+            text += &format!(
+                "This is NOT all of it. Read the rest with `git diff {base} -- <path>`. It \
+                 changes {} files:\n{files}",
+                diff.files.len()
+            );
+        }
+        text
+    }
+}
+
+/// Cuts out enough of the middle of `text` to leave about `max_tokens`.
+fn truncate_to_tokens(text: &str, max_tokens: usize) -> String {
+    let tokens = estimate_tokens(text);
+    if tokens <= max_tokens {
+        return text.into();
+    }
+    truncate_middle(text, text.chars().count() * max_tokens / tokens)
+}

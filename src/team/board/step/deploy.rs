@@ -1,0 +1,77 @@
+//! The step that runs a project's `after_merge`, after a merge or in a publish stage.
+//!
+//! The command runs at most once, whatever happens to the gateway or its store. If it may have run,
+//! its result is reported as unknown.
+
+use super::outcome::{StepOutcome, StepResult};
+use super::worker::StepWorker;
+use crate::config::{MergeMode, Project};
+use crate::team::board::project_command::MAX_OUTPUT_CHARS;
+use crate::team::workflow::{Check, DeployResult, Event};
+
+impl StepWorker<'_> {
+    /// Whether `after_merge` is to run once this task is merged.
+    pub fn deploys_after_merge(&self, project: &Project) -> bool {
+        project.after_merge.is_some() && !self.task.relations.defers_publication
+    }
+
+    /// `commit` is empty in a publish stage. `has_begun` says that an earlier run of this step was
+    /// cut off.
+    pub async fn deploy(&self, commit: &str, has_begun: bool) -> StepResult<StepOutcome> {
+        if has_begun {
+            return Ok(deployed(DeployResult::Unknown));
+        }
+        let name = self.task.project.as_deref().unwrap_or_default();
+        let _deploy_lock = self.locks.lock(&format!("deploy/{name}")).await;
+
+        // The wait for the lock may have been long, so the latest settings are read.
+        let config = self.supervisor.config.get();
+        let Some(project) = config.project(name) else {
+            return Ok(deployed(DeployResult::Nothing));
+        };
+        let Some(command) = &project.after_merge else {
+            return Ok(deployed(DeployResult::Nothing));
+        };
+        let not_run = |problem: String| {
+            let check = Check::not_run(command, commit, problem);
+            deployed(DeployResult::Ran(check))
+        };
+
+        match self.has_deploy_receipt(project, commit).await {
+            Ok(true) => return Ok(deployed(DeployResult::Unknown)),
+            Ok(false) => {}
+            Err(error) => return Ok(not_run(error.to_string())),
+        }
+        // A publish stage comes after a question of its own, and only a lead can ask for a revert.
+        let run = &self.task.run;
+        let has_lead_agreed =
+            commit.is_empty() || run.reverts.is_some() || run.work.proof.is_approved;
+        if !has_lead_agreed && self.merge_mode(&config, project).await? != MergeMode::Auto {
+            let problem = "Not run: `merge` has stopped being \"auto\", and no lead was asked \
+                           about this merge.";
+            return Ok(not_run(problem.into()));
+        }
+
+        if !self.store_event(Event::Deploying).await? {
+            return Ok(StepOutcome::NothingToApply);
+        }
+        if let Err(error) = self.write_deploy_receipt(project, commit).await {
+            return Ok(not_run(error.to_string()));
+        }
+        let sandbox = &self.supervisor.services.sandbox;
+        let result = sandbox
+            .run_trusted(command, &project.path, project.timeout, MAX_OUTPUT_CHARS)
+            .await;
+        match result {
+            Ok(finished) => {
+                let check = Check::from_finished(command, commit, finished);
+                Ok(deployed(DeployResult::Ran(check)))
+            }
+            Err(error) => Ok(not_run(error.to_string())),
+        }
+    }
+}
+
+fn deployed(result: DeployResult) -> StepOutcome {
+    StepOutcome::Event(Event::Deployed(result))
+}

@@ -1,0 +1,227 @@
+//! The step that merges a task's work into the base branch.
+//!
+//! The work is rebuilt as one commit on the newest base, in a checkout of the gateway's own, and is
+//! verified there. Then the pending merge is stored, and only then is the branch fast-forwarded. So
+//! the branch gets the very commit that was verified, and after a crash the step knows what to look
+//! for.
+
+use super::outcome::{StepOutcome, StepResult};
+use super::project::OpenProject;
+use super::worker::StepWorker;
+use crate::team::board::{deliverable, documents, markdown};
+use crate::team::workflow::{Base, BlockReason, Event, PendingMerge, ReworkReason, first_red};
+
+/// People may commit faster than the checks run.
+const MAX_ATTEMPTS: usize = 5;
+const MAX_CONFLICTS_NAMED: usize = 50;
+
+impl StepWorker<'_> {
+    /// `pending` is the merge that an earlier run of this step stored before it was cut off.
+    pub async fn merge(&self, pending: Option<&PendingMerge>) -> StepResult<StepOutcome> {
+        let project = self.open_project().await?;
+        let Some(base) = &self.task.run.work.base else {
+            return Err(BlockReason::Unproven.because("").into());
+        };
+        let _merge_lock = self.locks.lock(&project.shared_path("merge")).await;
+
+        if let Some(pending) = pending
+            && let Some(outcome) = self.resume_merge(&project, base, pending).await?
+        {
+            return Ok(outcome);
+        }
+        if let Some(outcome) = self.check_merge_gate(&project).await? {
+            return Ok(outcome);
+        }
+        for _ in 0..MAX_ATTEMPTS {
+            if let Some(outcome) = self.attempt_merge(&project, base).await? {
+                return Ok(outcome);
+            }
+        }
+
+        let detail = format!(
+            "{} moved {MAX_ATTEMPTS} times while the merge was being checked",
+            base.branch
+        );
+        Err(BlockReason::Git.because(detail).into())
+    }
+
+    /// Finishes a stored merge. Returns `None` if the base has moved, so that it must be rebuilt.
+    async fn resume_merge(
+        &self,
+        project: &OpenProject<'_>,
+        base: &Base,
+        pending: &PendingMerge,
+    ) -> StepResult<Option<StepOutcome>> {
+        if project.is_on_branch(&pending.new, &base.branch).await? {
+            return Ok(Some(self.merged(project)));
+        }
+        // If the gate is closed, the step begins again without the pending merge, and deals with
+        // the gate then.
+        let is_gate_open = matches!(self.check_merge_gate(project).await, Ok(None));
+        if !is_gate_open {
+            self.store_event(Event::NotMerged).await?;
+            return Ok(Some(StepOutcome::NothingToApply));
+        }
+        // The git process of a killed gateway may still be moving the branch. This notices that.
+        self.fast_forward(project, base, pending).await
+    }
+
+    /// Builds, verifies and makes the merge. Returns `None` if the base has moved meanwhile.
+    async fn attempt_merge(
+        &self,
+        project: &OpenProject<'_>,
+        base: &Base,
+    ) -> StepResult<Option<StepOutcome>> {
+        let repository = &project.repository;
+        let (old_tip, newest) = repository.fetch_newest(&base.branch).await?;
+        let (rebased, mut conflicts) = self.rebuild_on(project, base, &newest).await?;
+        if !conflicts.is_empty() {
+            conflicts.truncate(MAX_CONFLICTS_NAMED);
+            let reason = ReworkReason::Conflict(conflicts);
+            return self.return_for_rework(newest, rebased, reason).map(Some);
+        }
+        let changed_files = repository.changed_files(&newest, &rebased).await?;
+        if changed_files.is_empty() {
+            return Ok(Some(StepOutcome::Event(Event::NothingToMerge)));
+        }
+
+        let new_tip = self.add_documents(project, &newest, &rebased).await?;
+        let checks = project.verify(&new_tip).await?;
+        if let Some(red) = first_red(&checks) {
+            let reason = ReworkReason::RedWhenJoined(red.clone());
+            return self.return_for_rework(newest, rebased, reason).map(Some);
+        }
+        if checks.is_empty() && self.task.run.reverts.is_none() {
+            let detail = "the project no longer has a `verify`";
+            return Err(BlockReason::CannotVerify.because(detail).into());
+        }
+        // The settings may have changed while the checks ran.
+        if let Some(outcome) = self.check_merge_gate(project).await? {
+            return Ok(Some(outcome));
+        }
+
+        let pending = PendingMerge {
+            old: old_tip,
+            new: new_tip,
+            checks,
+        };
+        if !self.store_event(Event::Merging(pending.clone())).await? {
+            return Ok(Some(StepOutcome::NothingToApply));
+        }
+        self.fast_forward(project, base, &pending).await
+    }
+
+    /// Makes a stored merge. If the branch does not have the commit afterwards, it stores that and
+    /// returns `None` or git's error.
+    async fn fast_forward(
+        &self,
+        project: &OpenProject<'_>,
+        base: &Base,
+        pending: &PendingMerge,
+    ) -> StepResult<Option<StepOutcome>> {
+        let PendingMerge { old, new, .. } = pending;
+        let repository = &project.repository;
+        let result = match self.write_merge_receipt(project, new).await {
+            Ok(()) => repository.fast_forward(&base.branch, old, new).await,
+            Err(error) => Err(error),
+        };
+
+        // The branch says whether the merge was made, whatever git has reported.
+        if project.is_on_branch(new, &base.branch).await? {
+            return Ok(Some(self.merged(project)));
+        }
+        self.store_event(Event::NotMerged).await?;
+        result?;
+        Ok(None)
+    }
+
+    fn merged(&self, project: &OpenProject<'_>) -> StepOutcome {
+        StepOutcome::Event(Event::Merged {
+            deploys: self.deploys_after_merge(project.settings),
+        })
+    }
+
+    /// Makes the task's change, or its revert, one commit on `newest`. Returns that commit and the
+    /// files that conflict in it.
+    async fn rebuild_on(
+        &self,
+        project: &OpenProject<'_>,
+        base: &Base,
+        newest: &str,
+    ) -> StepResult<(String, Vec<String>)> {
+        let repository = &project.repository;
+        let applied = if let Some(commit) = &self.task.run.reverts {
+            if !repository.contains(newest, commit).await? {
+                let commit = markdown::short_commit(commit);
+                let detail = format!("{} does not hold the commit {commit}", base.branch);
+                return Err(BlockReason::Git.because(detail).into());
+            }
+            repository.download(&format!("{commit}^")).await?;
+            let folder = project.shared_folder("merge");
+            let worktree = project.check_out(&folder, newest).await?;
+            worktree.revert(commit).await?
+        } else {
+            let (_, commit) = self.base_and_commit()?;
+            if base.commit == newest {
+                return Ok((commit.into(), Vec::new()));
+            }
+            let folder = project.shared_folder("merge");
+            let worktree = project.check_out(&folder, newest).await?;
+            worktree.cherry_pick(commit).await?
+        };
+
+        let commit = self.commit_tree(project, &applied.tree, newest).await?;
+        Ok((commit, applied.conflicts))
+    }
+
+    /// Returns a commit on `parent` that has the files of `commit` and the task's documents.
+    async fn add_documents(
+        &self,
+        project: &OpenProject<'_>,
+        parent: &str,
+        commit: &str,
+    ) -> StepResult<String> {
+        if self.task.run.workflow.documents.is_empty() {
+            return Ok(commit.into());
+        }
+        let log = self.task.log(self.store()).await?;
+        let files = documents::files_for_merge(self.task, self.config, &log);
+        let tree = project.repository.tree_with_files(commit, &files).await?;
+        self.commit_tree(project, &tree, parent).await
+    }
+
+    async fn commit_tree(
+        &self,
+        project: &OpenProject<'_>,
+        tree: &str,
+        parent: &str,
+    ) -> StepResult<String> {
+        let author = deliverable::commit_author(self.task);
+        let message = deliverable::commit_message(self.task);
+        let repository = &project.repository;
+        Ok(repository.commit(tree, parent, &author, &message).await?)
+    }
+
+    /// Sends the work back to its author, as `commit` on the newer `base`. A revert has no author,
+    /// so it is blocked instead.
+    fn return_for_rework(
+        &self,
+        base: String,
+        commit: String,
+        reason: ReworkReason,
+    ) -> StepResult<StepOutcome> {
+        if self.task.run.reverts.is_none() {
+            return Ok(StepOutcome::Event(Event::Returned {
+                base,
+                commit,
+                reason,
+            }));
+        }
+        let detail = match &reason {
+            ReworkReason::RedWhenJoined(red) => markdown::check_with_output(red),
+            ReworkReason::Conflict(files) => files.join("\n"),
+            _ => String::new(),
+        };
+        Err(BlockReason::NotReverted.because(detail).into())
+    }
+}

@@ -1,0 +1,40 @@
+//! Does one step of one task: a bot's stage, the checks, a debate, the merge or `after_merge`.
+//!
+//! [`SupervisedStep`] is the job. It checks that the step is still wanted, has a `StepWorker` do
+//! it, and reports the outcome to the task's workflow. `perform` picks the code for each step.
+//!
+//! A step can be cut off at any point, by `/stop` or a crash, and is then done again from its
+//! start. So a step that does something irreversible first stores that it is about to.
+
+// What every step uses.
+mod locks;
+mod outcome;
+mod project;
+mod worker;
+
+// The project's checks.
+mod checks;
+mod sandbox_limits;
+
+// The stages of bots and people.
+mod agent;
+mod bot_stage;
+mod brief;
+mod checkout;
+mod debate_stage;
+mod handed_in;
+
+// The merge and what follows it.
+mod deploy;
+mod merge;
+mod merge_gate;
+mod receipts;
+
+// The job.
+#[cfg(test)]
+pub mod fake;
+mod perform;
+mod supervised;
+
+pub use self::locks::NamedLocks;
+pub use self::supervised::SupervisedStep;

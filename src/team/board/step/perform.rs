@@ -1,0 +1,58 @@
+//! Calls the code for whichever step a task's workflow asks for.
+//!
+//! The futures of the steps are large, so each is boxed.
+
+use super::outcome::{StepError, StepOutcome, StepResult};
+use super::worker::StepWorker;
+use crate::agent::RunResult;
+use crate::host::git::Mirror;
+use crate::team::workflow::{BlockReason, Event, Step};
+
+impl StepWorker<'_> {
+    /// Does the step. For the workflow, a block is an event like any other.
+    pub async fn perform(&self) -> RunResult<StepOutcome> {
+        match Box::pin(self.try_perform()).await {
+            Ok(outcome) => Ok(outcome),
+            Err(StepError::Block(block)) => Ok(StepOutcome::Event(Event::Blocked(block))),
+            Err(StepError::Run(error)) => Err(error),
+        }
+    }
+
+    async fn try_perform(&self) -> StepResult<StepOutcome> {
+        #[cfg(test)]
+        if let Some(script) = super::fake::SCRIPT.get() {
+            return self.run_script(script).await;
+        }
+        Mirror::create_all(self.config)?;
+        if let Some(event) = Box::pin(self.find_forgotten_merge()).await? {
+            return Ok(StepOutcome::Event(event));
+        }
+
+        match self.task.run.step() {
+            Step::Prepare => {
+                let base = Box::pin(self.prepare_base()).await?;
+                Ok(StepOutcome::Event(Event::Prepared(base)))
+            }
+            Step::Turn(stage) => Box::pin(self.run_bot_stage(stage)).await,
+            Step::Verify => {
+                let verification = Box::pin(self.verify_work()).await?;
+                Ok(StepOutcome::Event(Event::Verified(verification)))
+            }
+            Step::Cases(cases) => {
+                let checks = Box::pin(self.run_cases(&cases)).await?;
+                Ok(StepOutcome::Event(Event::CasesRan(checks)))
+            }
+            Step::Debate(stage) => Box::pin(self.run_debate_stage(stage)).await,
+            Step::Merge(pending) => Box::pin(self.merge(pending)).await,
+            Step::Deploy { commit, has_begun } => Box::pin(self.deploy(commit, has_begun)).await,
+            // The scheduler does these itself, and never dispatches them.
+            Step::Ask(_) | Step::Spawn(_) | Step::Record(_) | Step::Idle => {
+                tracing::error!(
+                    stage = self.task.run.stage().name,
+                    "a worker was given a step that is the board's"
+                );
+                Err(BlockReason::Internal.because("").into())
+            }
+        }
+    }
+}

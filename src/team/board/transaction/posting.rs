@@ -1,0 +1,77 @@
+//! Posts the cards of a changed task to its chat, when a transaction is closed.
+
+use super::BoardTransaction;
+use crate::chat::outbox::{self, Delivery};
+use crate::chat::{Card, access};
+use crate::config::Room;
+use crate::model::ledger::{spent_by_model, spent_on_task};
+use crate::store::Result;
+use crate::team::board::cards::{self, CardContext};
+use crate::team::board::task::{Task, TaskState};
+
+impl BoardTransaction<'_, '_> {
+    /// Posts the task's status card if it has changed, and then the cards that were added for it.
+    pub(super) async fn post_cards(&mut self, task: &mut Task) -> Result<()> {
+        let added_cards: Vec<_> = self
+            .new_cards
+            .extract_if(.., |(id, _)| *id == task.id)
+            .map(|(_, card)| card)
+            .collect();
+        let fingerprint = cards::fingerprint(task);
+        // The chat has never seen such a task, so it need not hear of its end.
+        let was_cancelled_in_backlog =
+            task.state() == TaskState::Cancelled && task.reporting.card_hash.is_empty();
+        let has_new_status = task.reporting.card_hash != fingerprint && !was_cancelled_in_backlog;
+        if !has_new_status && added_cards.is_empty() {
+            return Ok(());
+        }
+
+        let context = self.card_context(task).await?;
+        let room = self.room_of(task).await?;
+        if has_new_status {
+            let mut delivery = delivery(task, room.as_ref(), context.status_card(task));
+            // A card in the same slot replaces the one before it.
+            delivery.slot = Some(format!("task:{}", task.slug));
+            outbox::post(self.transaction, &delivery);
+            task.reporting.card_hash = fingerprint;
+        }
+        for card in added_cards {
+            let delivery = delivery(task, room.as_ref(), context.complete(task, card));
+            outbox::post(self.transaction, &delivery);
+        }
+        Ok(())
+    }
+
+    async fn card_context(&mut self, task: &Task) -> Result<CardContext> {
+        let store = self.transaction.store();
+        let mut by_model = Vec::new();
+        if task.state().has_ended() {
+            by_model = spent_by_model(store, self.config, task.id).await?;
+        }
+        let mut spent = spent_on_task(store, task.id).await?;
+
+        if let Some(meter) = self.meter {
+            for (model, unstored) in meter.unstored_for(task.id) {
+                spent = spent + unstored;
+                match by_model.iter_mut().find(|(name, _)| *name == model) {
+                    Some((_, sum)) => *sum = *sum + unstored,
+                    None => by_model.push((model, unstored)),
+                }
+            }
+        }
+        Ok(CardContext {
+            spent,
+            spent_by_model: by_model,
+            leads: access::leads(store, self.config).await?,
+        })
+    }
+}
+
+fn delivery(task: &Task, room: Option<&Room>, card: Card) -> Delivery {
+    let mut delivery = Delivery::new(&task.place, card);
+    delivery.task = Some(task.id);
+    match room {
+        Some(room) => delivery.with_default_sender(room.lead()),
+        None => delivery,
+    }
+}
