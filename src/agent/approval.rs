@@ -69,10 +69,10 @@ impl Agent<'_> {
             offered_grant = Some(grant_key.as_str().to_owned());
         }
 
-        let (subject, timeout) = context.waiter(offered_grant);
+        let (subject, timeout) = context.approval_subject_and_timeout(offered_grant);
         let identity = format!(
             "{} {} {position} {tool} {} {detail}",
-            context.turn, self.identity.name, call.arguments
+            context.run_id, self.identity.name, call.arguments
         );
         let question = Text::new("approval_asked")
             .with("bot", &self.identity.name)
@@ -109,7 +109,7 @@ impl Agent<'_> {
     ) -> RunResult<ApprovalState> {
         let id = request.id();
         let awaited = &self.context.awaited_approvals;
-        let awaited_key = &AWAITED_APPROVALS.key(&self.context.turn);
+        let awaited_key = &AWAITED_APPROVALS.key(&self.context.run_id);
 
         lock(awaited).push(id.clone());
         self.transact(|mut transaction| async move {
@@ -155,7 +155,7 @@ impl Agent<'_> {
         &self,
         transaction: &mut Transaction<'_>,
     ) -> store::Result<()> {
-        let key = AWAITED_APPROVALS.key(&self.context.turn);
+        let key = AWAITED_APPROVALS.key(&self.context.run_id);
         let ids = transaction.read(&key).await?.unwrap_or_default();
         for id in ids {
             approval::close(transaction, &id, ApprovalState::Cancelled).await?;

@@ -8,7 +8,7 @@ use super::approval::APPROVAL_WITHHELD;
 use super::context::NotedRead;
 use super::policy::approval::MAX_DETAIL_CHARS;
 use super::policy::rules::{self, PolicyDecision, ToolAction, ToolPolicy};
-use super::tool::{Plan, Planned, ToolEffect};
+use super::tool::{Plan, PlanResult, ToolEffect};
 use super::{Agent, History, RunResult};
 use crate::base::lock;
 use crate::base::secret::{redact, unmask};
@@ -139,7 +139,11 @@ impl Agent<'_> {
         }
     }
 
-    async fn plan_call<'c>(&'c self, call: &ToolCall, arguments: &'c CallArguments) -> Planned<'c> {
+    async fn plan_call<'c>(
+        &'c self,
+        call: &ToolCall,
+        arguments: &'c CallArguments,
+    ) -> PlanResult<'c> {
         let Some(tool) = self.tool_named(&call.name) else {
             let tools = &self.instructions.tools;
             let names: Vec<_> = tools.iter().map(|tool| tool.spec().name.as_str()).collect();
@@ -168,7 +172,7 @@ impl Agent<'_> {
     fn note_progress(&self, call: &ToolCall, plan: &Plan<'_>) {
         let mut progress = lock(&self.context.progress);
         progress.set_step(Some(&plan.headline(&call.name)));
-        progress.calls += 1;
+        progress.call_count += 1;
         progress.output.clear();
 
         if plan.action == ToolAction::Read && progress.reads.len() < MAX_NOTED_READS {

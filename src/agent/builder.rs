@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::models::Choices;
+use super::models::ModelChoices;
 use super::policy::memory::{self, MemoryNote};
 use super::tool::{AgentMode, Tool};
 use super::{
@@ -85,7 +85,7 @@ impl<'a> AgentBuilder<'a> {
         let notes = self.notes_for_chat().await?;
         let config = &self.context.config;
         let instructions = Instructions {
-            system_prompt: prompt::system(config, self.profile(), &self.room, &notes),
+            system_prompt: prompt::for_chat(config, self.profile(), &self.room, &notes),
             tools: self.tools(AgentMode::Chat).await,
             mode: AgentMode::Chat,
             required_ending,
@@ -100,7 +100,7 @@ impl<'a> AgentBuilder<'a> {
 
     /// The model that a lead chose for the bot with `/model`, or else its profile's.
     pub async fn own_model(&self) -> RunResult<Arc<Model>> {
-        let choices = Choices::read(&mut self.services.store.begin()).await?;
+        let choices = ModelChoices::read(&mut self.services.store.begin()).await?;
         let model = choices.model_of(&self.context.config, self.profile());
         Ok(model.map_err(Failure::NoModel)?)
     }

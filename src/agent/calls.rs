@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use super::authorization::{Authorization, JudgedPlan};
 use super::history::result_message;
 use super::policy::rules::ToolAction;
-use super::tool::{Change, Perform, ToolEffect, ToolResult};
+use super::tool::{Perform, StoreChange, ToolEffect, ToolResult};
 use super::{Agent, History, Notice, RunError, RunResult};
 use crate::base::lock;
 use crate::base::secret::redact;
@@ -73,7 +73,7 @@ impl Agent<'_> {
     /// Gives up a call that an earlier run started and never answered, and tells people so.
     /// Returns what the model is told.
     async fn abandon_started_call(&self, call: &ToolCall, position: u64) -> RunResult<String> {
-        let notice_name = &format!("unknown:{}:{position}", self.context.turn);
+        let notice_name = &format!("unknown:{}:{position}", self.context.run_id);
         let notifier = &self.services.notifier;
         self.transact(|mut transaction| async move {
             self.cancel_stored_approvals(&mut transaction).await?;
@@ -93,7 +93,7 @@ impl Agent<'_> {
     async fn commit_change(
         &self,
         call: &ToolCall,
-        change: &dyn Change,
+        change: &dyn StoreChange,
         history: &mut History,
     ) -> RunResult<AnsweredCall> {
         let history_so_far = &*history;

@@ -25,8 +25,7 @@ const MAX_STEP_CHARS: usize = 80;
 /// One run of a job: a turn, a compression, a step of a task, a debate or an audit.
 pub struct RunContext {
     /// Names the run, and stays the same across restarts.
-    // RENAME turn run_id
-    pub turn: String,
+    pub run_id: String,
     /// Names the request that led to this run. An approval that a lead withholds is withheld for
     /// all runs with the same origin.
     pub origin: String,
@@ -36,8 +35,7 @@ pub struct RunContext {
     pub bot: BotId,
     pub place: Place,
     /// The epochs under which the run began. A stop or a halt makes them out of date.
-    // RENAME stamp epoch_snapshot
-    pub stamp: EpochSnapshot,
+    pub epoch_snapshot: EpochSnapshot,
     pub lease: Lease,
     pub config: Arc<Config>,
     pub meter: Meter,
@@ -56,13 +54,10 @@ pub struct RunContext {
 pub struct Assignment {
     pub task: TaskId,
     /// The run may act only while the document with this key holds `dispatch_token`.
-    // RENAME warrant dispatch_token_key
-    pub warrant: String,
-    // RENAME dispatch dispatch_token
-    pub dispatch: String,
+    pub dispatch_token_key: String,
+    pub dispatch_token: String,
     /// The queue and the payload of the job that resumes the task when a lead has answered.
-    // RENAME wake resume_job
-    pub wake: (String, Value),
+    pub resume_job: (String, Value),
 }
 
 /// What a run has done so far. The live card shows a part of it.
@@ -77,8 +72,7 @@ pub struct Progress {
     pub is_queued: bool,
     /// The last tool call, in a few words.
     pub step: Option<String>,
-    // RENAME calls call_count
-    pub calls: usize,
+    pub call_count: usize,
     /// The first few calls that only read.
     pub reads: Vec<NotedRead>,
     /// A call has changed the workspace.
@@ -123,10 +117,10 @@ impl RunContext {
         Self {
             origin: run_id.clone(),
             asker: None,
-            turn: run_id,
+            run_id,
             bot,
             place,
-            stamp: epoch_snapshot,
+            epoch_snapshot,
             lease,
             config,
             meter,
@@ -145,18 +139,18 @@ impl RunContext {
             return Ok(false);
         }
         let epochs = Epochs::read(transaction, &self.place.chat).await?;
-        Ok(epochs.allow(&self.stamp))
+        Ok(epochs.is_current(&self.epoch_snapshot))
     }
 
     /// A task's run is revoked by removing its dispatch token, and any other by [`Self::revoke`].
     async fn is_revoked(&self, transaction: &mut Transaction<'_>) -> Result<bool> {
         let Some(assignment) = &self.assignment else {
-            let marker = transaction.read(&REVOKED_RUNS.key(&self.turn)).await?;
+            let marker = transaction.read(&REVOKED_RUNS.key(&self.run_id)).await?;
             return Ok(marker.is_some());
         };
-        let token_key: Key<String> = Key::new(&assignment.warrant);
+        let token_key: Key<String> = Key::new(&assignment.dispatch_token_key);
         let token = transaction.read(&token_key).await?;
-        Ok(token.as_ref() != Some(&assignment.dispatch))
+        Ok(token.as_ref() != Some(&assignment.dispatch_token))
     }
 
     /// Ends one run in a chat, and leaves the rest of its bot's work alone.
@@ -166,13 +160,15 @@ impl RunContext {
 
     /// The subject and the timeout of an approval that this run asks for. In a task, `grant_key`
     /// lets the lead allow the call for the rest of the task.
-    // RENAME waiter approval_subject_and_timeout
-    pub fn waiter(&self, grant_key: Option<String>) -> (ApprovalSubject, Duration) {
+    pub fn approval_subject_and_timeout(
+        &self,
+        grant_key: Option<String>,
+    ) -> (ApprovalSubject, Duration) {
         let Some(assignment) = &self.assignment else {
-            let subject = ApprovalSubject::Call(self.stamp.clone());
+            let subject = ApprovalSubject::Call(self.epoch_snapshot.clone());
             return (subject, self.config.harness.approval_timeout);
         };
-        let (queue, job) = assignment.wake.clone();
+        let (queue, job) = assignment.resume_job.clone();
         let subject = ApprovalSubject::Task {
             queue,
             job,

@@ -8,14 +8,13 @@ use serde::{Deserialize, Serialize};
 use crate::config::{BotId, Config, Model, Profile};
 use crate::store::{Commit, Key, Result, Transaction};
 
-const MODEL_CHOICES: Key<Choices> = Key::fixed("models");
+const MODEL_CHOICES: Key<ModelChoices> = Key::fixed("models");
 
 /// The names of the models that leads have chosen, by bot.
 #[derive(Default, Serialize, Deserialize)]
-// RENAME Choices ModelChoices
-pub struct Choices(BTreeMap<BotId, String>);
+pub struct ModelChoices(BTreeMap<BotId, String>);
 
-impl Choices {
+impl ModelChoices {
     pub async fn read(transaction: &mut Transaction<'_>) -> Result<Self> {
         Ok(transaction.read(&MODEL_CHOICES).await?.unwrap_or_default())
     }

@@ -44,9 +44,9 @@ impl Agent<'_> {
             return Ok(());
         }
 
-        let identity = format!("{} {} {position}", context.turn, self.identity.name);
+        let identity = format!("{} {} {position}", context.run_id, self.identity.name);
         let question = &HostQuestion::new(self.host_scope(), hosts, &identity);
-        let (subject, timeout) = context.waiter(None);
+        let (subject, timeout) = context.approval_subject_and_timeout(None);
         let request =
             &question.request(subject, timeout, &context.bot, &context.place, &self.leads);
         self.transact(|mut transaction| async move {

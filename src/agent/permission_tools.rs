@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::Agent;
 use super::coding_agent::PermissionRequest;
 use super::policy::rules::ToolAction;
-use super::tool::{Plan, Planned, Tool, ToolEffect};
+use super::tool::{Plan, PlanResult, Tool, ToolEffect};
 use crate::model::ToolSpec;
 
 /// The gateway's tools that a coding agent is not offered, because it has its own.
@@ -171,7 +171,7 @@ impl Tool for PermissionTool {
         self.stand_in.effect
     }
 
-    fn plan<'a>(&'a self, arguments: &'a str, _: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>> {
+    fn plan<'a>(&'a self, arguments: &'a str, _: &'a Agent<'a>) -> BoxFuture<'a, PlanResult<'a>> {
         Box::pin(async move {
             let subject = subject_of(arguments);
             let action = (self.stand_in.action)(&subject);

@@ -2,7 +2,7 @@
 //! nothing else that changes by itself, so that providers can cache it.
 
 use super::policy::memory::MemoryNote;
-use super::tool::{AgentMode, Extras};
+use super::tool::{AgentMode, StageExtras};
 use crate::base::secret::redact;
 use crate::base::text::truncate_middle;
 use crate::config::workflow::BotStage;
@@ -42,8 +42,7 @@ You are a sub-agent with one job, given below. Nobody can answer questions, so d
   changed something unless a tool did.";
 
 /// The prompt of a bot that talks in a chat.
-// RENAME system for_chat
-pub fn system(config: &Config, bot: &Profile, room: &Room, notes: &[MemoryNote]) -> String {
+pub fn for_chat(config: &Config, bot: &Profile, room: &Room, notes: &[MemoryNote]) -> String {
     join_sections(&[
         bot.soul.clone(),
         shared_soul(config),
@@ -63,8 +62,8 @@ pub fn for_stage(
     stage: &BotStage,
 ) -> String {
     let mode = AgentMode::Stage {
-        form: stage.submission_kind,
-        extras: Extras::default(),
+        submission_kind: stage.submission_kind,
+        extras: StageExtras::default(),
     };
     let instructions = config.instructions.get(&stage.submission_kind);
     let this_stage = join_sections(&[
@@ -210,7 +209,7 @@ mod tests {
             let config = load(&files, &[("LANG", locale)]).unwrap();
             let profile = config.profiles.find(bot).unwrap();
             let room = config.rooms.values().next().unwrap();
-            let prompt = system(&config, profile, room, &notes);
+            let prompt = for_chat(&config, profile, room, &notes);
             let prompt = prompt.replace(config.home.to_str().unwrap(), "<home>");
             insta::assert_snapshot!(format!("{bot}_{locale}"), prompt);
         }

@@ -23,8 +23,7 @@ use crate::store::{self, Transaction};
 pub type ToolResult = Result<String, String>;
 
 /// A plan, or the error that the model gets for a call that cannot be planned.
-// RENAME Planned PlanResult
-pub type Planned<'a> = Result<Plan<'a>, String>;
+pub type PlanResult<'a> = Result<Plan<'a>, String>;
 
 /// What a tool's calls do, which decides how they are run and who may make them.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,7 +43,11 @@ pub trait Tool: Send + Sync {
     fn spec(&self) -> &ToolSpec;
     fn effect(&self) -> ToolEffect;
     /// Checks the JSON `arguments`, and says what the call would do without doing it.
-    fn plan<'a>(&'a self, arguments: &'a str, agent: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>>;
+    fn plan<'a>(
+        &'a self,
+        arguments: &'a str,
+        agent: &'a Agent<'a>,
+    ) -> BoxFuture<'a, PlanResult<'a>>;
 }
 
 /// Where a bot is at work.
@@ -52,16 +55,14 @@ pub trait Tool: Send + Sync {
 pub enum AgentMode {
     Chat,
     Stage {
-        // RENAME form submission_kind
-        form: SubmissionKind,
-        extras: Extras,
+        submission_kind: SubmissionKind,
+        extras: StageExtras,
     },
 }
 
 /// What a stage allows or requires in a submission, beyond the fields of its kind.
 #[derive(Clone, Copy, Default, PartialEq)]
-// RENAME Extras StageExtras
-pub struct Extras {
+pub struct StageExtras {
     /// The bot may object instead of submitting work.
     pub objection: bool,
     /// It must say what is to be done next.
@@ -97,12 +98,11 @@ pub struct Plan<'a> {
 pub enum Perform<'a> {
     /// Outside the store. It gets the decision of the rules, with any credentials that they lend.
     Outside(Box<dyn FnOnce(PolicyDecision) -> BoxFuture<'a, ToolResult> + Send + 'a>),
-    InStore(Box<dyn Change + 'a>),
+    InStore(Box<dyn StoreChange + 'a>),
 }
 
 /// Writes that are committed with the call's result, and so take effect exactly once.
-// RENAME Change StoreChange
-pub trait Change: Send + Sync {
+pub trait StoreChange: Send + Sync {
     /// Called again after a conflict, with a fresh transaction.
     fn apply<'t>(
         &'t self,
@@ -124,7 +124,7 @@ impl<'a> Plan<'a> {
         }
     }
 
-    pub fn in_store(detail: String, change: impl Change + 'a) -> Self {
+    pub fn in_store(detail: String, change: impl StoreChange + 'a) -> Self {
         Self {
             action: ToolAction::Team,
             detail,
@@ -141,12 +141,11 @@ impl<'a> Plan<'a> {
 
 /// Defines a built-in tool by the struct of its arguments. The struct's doc comment becomes the
 /// tool's description, and its fields the schema, so models read those comments.
-// RENAME Arguments ToolArguments
-pub trait Arguments: DeserializeOwned + JsonSchema + Send + 'static {
+pub trait ToolArguments: DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &str;
     const EFFECT: ToolEffect;
 
-    fn plan<'a>(self, agent: &'a Agent<'a>) -> impl Future<Output = Planned<'a>> + Send + 'a;
+    fn plan<'a>(self, agent: &'a Agent<'a>) -> impl Future<Output = PlanResult<'a>> + Send + 'a;
 }
 
 /// The tool whose arguments are an `A`.
@@ -156,8 +155,7 @@ struct DerivedTool<A> {
 }
 
 /// Makes the tool whose arguments are an `A`.
-// RENAME derive derive_tool
-pub fn derive<A: Arguments>() -> Arc<dyn Tool> {
+pub fn derive_tool<A: ToolArguments>() -> Arc<dyn Tool> {
     let mut schema = schema_of::<A>();
     let description = match schema.remove("description") {
         Some(Value::String(description)) => description,
@@ -199,7 +197,7 @@ fn simplify(schema: &mut Schema) {
     }
 }
 
-impl<A: Arguments> Tool for DerivedTool<A> {
+impl<A: ToolArguments> Tool for DerivedTool<A> {
     fn spec(&self) -> &ToolSpec {
         &self.spec
     }
@@ -208,7 +206,11 @@ impl<A: Arguments> Tool for DerivedTool<A> {
         A::EFFECT
     }
 
-    fn plan<'a>(&'a self, arguments: &'a str, agent: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>> {
+    fn plan<'a>(
+        &'a self,
+        arguments: &'a str,
+        agent: &'a Agent<'a>,
+    ) -> BoxFuture<'a, PlanResult<'a>> {
         Box::pin(async move {
             let arguments: A = serde_json::from_str(arguments)
                 .map_err(|error| format!("The arguments do not fit the tool's schema: {error}."))?;

@@ -196,7 +196,7 @@ pub async fn allow(transaction: &mut Transaction<'_>, person: &PersonId) -> Resu
 pub async fn invite(transaction: &mut Transaction<'_>, handle: &str) -> Result<()> {
     // While the person who accepted an earlier invitation is a member, the username must keep
     // leading to them, or `/revoke` could not find them by it.
-    if let Some(invitee) = taker_of(transaction, handle).await?
+    if let Some(invitee) = invitee_of(transaction, handle).await?
         && transaction.read(&GRANTS.key(invitee)).await?.is_some()
     {
         return Ok(());
@@ -208,8 +208,10 @@ pub async fn invite(transaction: &mut Transaction<'_>, handle: &str) -> Result<(
 }
 
 /// The person who has accepted the invitation for a username.
-// RENAME taker_of invitee_of
-pub async fn taker_of(transaction: &mut Transaction<'_>, handle: &str) -> Result<Option<PersonId>> {
+pub async fn invitee_of(
+    transaction: &mut Transaction<'_>,
+    handle: &str,
+) -> Result<Option<PersonId>> {
     let invitation = transaction.read(&invitation_key(handle)).await?;
     Ok(invitation.and_then(|invitation| invitation.accepted_by))
 }

@@ -98,8 +98,10 @@ impl Epochs {
 
     /// Reads the epochs for a stop or a halt, which must work even if one cannot be decoded. Such
     /// an epoch is replaced with the present time, a number that no work can carry.
-    // RENAME read_to_stop read_or_replace_damaged
-    pub async fn read_to_stop(transaction: &mut Transaction<'_>, chat: &ChatId) -> Result<Self> {
+    pub async fn read_or_replace_damaged(
+        transaction: &mut Transaction<'_>,
+        chat: &ChatId,
+    ) -> Result<Self> {
         let chat_key = CHAT_EPOCHS.key(chat);
         let unused_epoch = Timestamp::now().0.unsigned_abs();
         let fleet = match skip_unreadable(transaction.read(&FLEET_EPOCH).await)? {
@@ -125,8 +127,7 @@ impl Epochs {
     }
 
     /// Fails if the fleet's epoch cannot be read, which `read_or_replace_damaged` would hide.
-    // RENAME check check_readable
-    pub async fn check(store: &Store) -> Result<()> {
+    pub async fn check_readable(store: &Store) -> Result<()> {
         store.get(&FLEET_EPOCH).await?;
         Ok(())
     }
@@ -135,20 +136,17 @@ impl Epochs {
         self.fleet.epoch
     }
 
-    // RENAME halted current_halt
-    pub fn halted(&self) -> Option<&Halt> {
+    pub fn current_halt(&self) -> Option<&Halt> {
         self.fleet.halt.as_ref()
     }
 
     /// The snapshot for work that `bot` begins now.
-    // RENAME stamp snapshot
-    pub fn stamp(&self, bot: &BotId) -> EpochSnapshot {
-        self.stamp_for(Actor::Bot(bot.clone()))
+    pub fn snapshot(&self, bot: &BotId) -> EpochSnapshot {
+        self.snapshot_for(Actor::Bot(bot.clone()))
     }
 
     /// The snapshot for work that a bot or the gateway itself begins now.
-    // RENAME stamp_for snapshot_for
-    pub fn stamp_for(&self, actor: Actor) -> EpochSnapshot {
+    pub fn snapshot_for(&self, actor: Actor) -> EpochSnapshot {
         EpochSnapshot {
             fleet: self.fleet.epoch,
             chat: self.chat.epoch,
@@ -157,8 +155,7 @@ impl Epochs {
     }
 
     /// Whether no halt, and no stop that covers the work, has come since `snapshot` was taken.
-    // RENAME allow is_current
-    pub fn allow(&self, snapshot: &EpochSnapshot) -> bool {
+    pub fn is_current(&self, snapshot: &EpochSnapshot) -> bool {
         let mut last_stop = self.chat.last_full_stop;
         if let Actor::Bot(bot) = &snapshot.actor
             && let Some(own_stop) = self.chat.last_bot_stops.get(bot)
@@ -170,14 +167,12 @@ impl Epochs {
 
     /// Whether a halt, a resume or a stop of the whole chat was written after a message that was
     /// `written` then. Platforms deliver late and out of order.
-    // RENAME overtook is_superseded
-    pub fn overtook(&self, written: WrittenAt) -> bool {
+    pub fn is_superseded(&self, written: WrittenAt) -> bool {
         self.fleet.written.is_after(written) || self.chat.written.is_after(written)
     }
 
     /// Whether a stop of `bot` alone was written after a message that was `written` then.
-    // RENAME overtook_for is_superseded_for
-    pub fn overtook_for(&self, bot: &BotId, written: WrittenAt) -> bool {
+    pub fn is_superseded_for(&self, bot: &BotId, written: WrittenAt) -> bool {
         self.chat
             .written_for
             .get(bot)
@@ -233,7 +228,7 @@ impl EpochSnapshot {
 
     pub async fn is_void(&self, store: &Store, chat: &ChatId) -> Result<bool> {
         let epochs = Epochs::read(&mut store.begin(), chat).await?;
-        Ok(!epochs.allow(self))
+        Ok(!epochs.is_current(self))
     }
 }
 
@@ -301,10 +296,16 @@ mod tests {
         // Begins work for both bots, and shows all work so far as `+` if current and `-` if void.
         let mut snapshots = Vec::new();
         let mut begin_and_list = |epochs: &Epochs| {
-            snapshots.extend(bots.iter().map(|bot| epochs.stamp(bot)));
+            snapshots.extend(bots.iter().map(|bot| epochs.snapshot(bot)));
             snapshots
                 .iter()
-                .map(|snapshot| if epochs.allow(snapshot) { '+' } else { '-' })
+                .map(|snapshot| {
+                    if epochs.is_current(snapshot) {
+                        '+'
+                    } else {
+                        '-'
+                    }
+                })
                 .collect::<String>()
         };
         assert_eq!(begin_and_list(&epochs), "++");
@@ -321,24 +322,24 @@ mod tests {
         };
         epochs.halt(&mut commit, halt, written_at(0));
         epochs.resume(&mut commit, written_at(5000));
-        assert!(epochs.overtook(written_at(3000)));
-        assert!(!epochs.overtook(written_at(4500)));
+        assert!(epochs.is_superseded(written_at(3000)));
+        assert!(!epochs.is_superseded(written_at(4500)));
         assert_eq!(begin_and_list(&epochs), "------++");
     }
 
     #[test]
     fn a_stop_of_a_bot_spares_the_gateways_own_work_whatever_the_bot_is_called() {
         let mut epochs = new_epochs();
-        let stored = serde_json::to_value(epochs.stamp_for(Actor::Gateway)).unwrap();
+        let stored = serde_json::to_value(epochs.snapshot_for(Actor::Gateway)).unwrap();
         let snapshot: EpochSnapshot = serde_json::from_value(stored).unwrap();
         let written = written_at(0);
 
         let namesakes = ["gateway", "auditor"].map(BotId::new);
         epochs.stop(&mut Commit::default(), &namesakes, written);
-        assert!(epochs.allow(&snapshot));
+        assert!(epochs.is_current(&snapshot));
 
         epochs.stop(&mut Commit::default(), &[], written);
-        assert!(!epochs.allow(&snapshot));
+        assert!(!epochs.is_current(&snapshot));
     }
 
     #[test]
@@ -349,13 +350,13 @@ mod tests {
         let mut epochs = new_epochs();
         epochs.fleet = serde_json::from_value(stored.clone()).unwrap();
         epochs.chat = serde_json::from_value(stored).unwrap();
-        assert!(!epochs.overtook(WrittenAt::ByPlatform(now)));
+        assert!(!epochs.is_superseded(WrittenAt::ByPlatform(now)));
 
         epochs.stop(&mut Commit::default(), &[], WrittenAt::ByGateway(tomorrow));
-        assert!(!epochs.overtook(WrittenAt::ByPlatform(Timestamp::now())));
+        assert!(!epochs.is_superseded(WrittenAt::ByPlatform(Timestamp::now())));
         let earlier = WrittenAt::ByPlatform(now - std::time::Duration::from_secs(10));
         assert!(
-            epochs.overtook(earlier),
+            epochs.is_superseded(earlier),
             "the next stop has lost its own time"
         );
     }

@@ -19,14 +19,13 @@ pub mod fake;
 mod feishu;
 mod files;
 mod health;
-// RENAME-MODULE hearing observed_delivery
-pub mod hearing;
 mod inbox;
 pub mod inspection;
 mod live;
 mod live_message;
 pub mod markdown;
 mod message;
+pub mod observed_delivery;
 pub mod outbox;
 mod pacer;
 pub mod settings;

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::Place;
-use super::hearing::ObservedDelivery;
+use super::observed_delivery::ObservedDelivery;
 use crate::config::{BotId, ChatId, Config, ListenMode, Platform, Room};
 use crate::store::{Collection, Commit, Result, Store, Transaction};
 
@@ -22,12 +22,11 @@ const SETTINGS: Collection<ChatSettings> = Collection::new(KEY_PREFIX);
 #[derive(Default, Serialize, Deserialize)]
 pub struct ChatSettings {
     /// From `/room`. A room of the same chat in `fleet.toml` takes its place.
-    pub adopted: Option<Adopted>,
+    pub adopted: Option<AdoptedRoom>,
     /// From `/listen`. It overrides the room's own mode.
     pub listen: Option<ListenMode>,
     #[serde(default, rename = "hearing")]
-    // RENAME hearing observed
-    pub hearing: ObservedDelivery,
+    pub observed: ObservedDelivery,
     /// Under the new id of a renumbered chat, its first id.
     #[serde(rename = "formerly")]
     first_id: Option<ChatId>,
@@ -42,8 +41,7 @@ pub struct ChatSettings {
 
 /// A room that was made with `/room`.
 #[derive(Serialize, Deserialize)]
-// RENAME Adopted AdoptedRoom
-pub struct Adopted {
+pub struct AdoptedRoom {
     pub name: String,
     pub bots: Vec<BotId>,
     pub project: Option<String>,
@@ -85,14 +83,18 @@ impl ChatSettings {
 
     /// Adds to what has been seen to arrive. This writes only what is new, and so at most twice in
     /// a chat's life.
-    // RENAME note record_observed
-    pub fn note(&mut self, commit: &mut Commit, place: &Place, observed: ObservedDelivery) {
-        let Some(known) = self.hearing.in_doubt(place) else {
+    pub fn record_observed(
+        &mut self,
+        commit: &mut Commit,
+        place: &Place,
+        observed: ObservedDelivery,
+    ) {
+        let Some(known) = self.observed.if_incomplete(place) else {
             return;
         };
-        let combined = known.and(observed);
+        let combined = known.union(observed);
         if combined != known {
-            self.hearing = combined;
+            self.observed = combined;
             self.save(commit, place);
         }
     }
@@ -122,8 +124,7 @@ impl ChatSettings {
     }
 
     /// The room that `fleet.toml` has for a chat, under its present id or its first.
-    // RENAME configured configured_room
-    pub fn configured<'a>(config: &'a Config, place: &Place) -> Option<&'a Room> {
+    pub fn configured_room<'a>(config: &'a Config, place: &Place) -> Option<&'a Room> {
         config
             .rooms
             .get(place.address())
@@ -143,7 +144,7 @@ impl ChatSettings {
     }
 
     fn group_room(&self, config: &Config, place: &Place) -> Option<Room> {
-        if let Some(room) = Self::configured(config, place) {
+        if let Some(room) = Self::configured_room(config, place) {
             return Some(room.clone());
         }
         if let Some(new_id) = &self.new_id
@@ -163,7 +164,7 @@ impl ChatSettings {
     }
 }
 
-impl Adopted {
+impl AdoptedRoom {
     /// Leaves out the bots and the project that have gone from the configuration. With no bot left,
     /// there is no room.
     fn to_room(&self, config: &Config) -> Option<Room> {

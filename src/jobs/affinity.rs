@@ -27,8 +27,7 @@ pub fn of_tasks(chat: &ChatId) -> String {
 
 /// Where a room's turns and debates run. They prefer the gateway with the room's files, and go on
 /// elsewhere without the files while it is down.
-// RENAME for_talk placement_for_room
-pub fn for_talk(room: &Room, chat: &ChatId) -> Placement {
+pub fn placement_for_room(room: &Room, chat: &ChatId) -> Placement {
     let affinity = match room.projects.first() {
         Some(project) => of_project(&project.name),
         None => of_chat(chat),
@@ -37,8 +36,7 @@ pub fn for_talk(room: &Room, chat: &ChatId) -> Placement {
 }
 
 /// Notes that this gateway has the files of a chat, or of its tasks.
-// RENAME take claim
-pub fn take(store: &Store, commit: &mut Commit, affinity: &str) {
+pub fn claim(store: &Store, commit: &mut Commit, affinity: &str) {
     if store.is_shared() {
         let gateway = store.gateway().to_owned();
         let expiry = Timestamp::now() + CLAIM_LIFETIME;

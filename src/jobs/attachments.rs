@@ -25,8 +25,7 @@ const RESERVED_TAGS: [&str; 3] = ["message", "quote", "file"];
 
 /// The files and the quote that came with one message.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-// RENAME Attached Attachments
-pub struct Attached {
+pub struct Attachments {
     /// The account that can fetch them.
     pub via: AccountId,
     pub files: Vec<File>,
@@ -66,7 +65,7 @@ impl<'a> AttachmentLoader<'a> {
 
     /// Returns the elements that describe one message's attachments. Call it for the newest message
     /// first, so that the limits cut off the oldest.
-    pub async fn fetch(&mut self, attachments: &Attached) -> Result<String> {
+    pub async fn fetch(&mut self, attachments: &Attachments) -> Result<String> {
         let place = Place {
             via: attachments.via.clone(),
             ..self.place.clone()

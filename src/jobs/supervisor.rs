@@ -139,7 +139,7 @@ impl Supervisor {
         let mut crash_marker = None;
         if !job.was_queued_here() {
             transaction.require_lease(lease);
-            let marker = CrashMarker::set(&mut transaction, lease, &context.turn).await?;
+            let marker = CrashMarker::set(&mut transaction, lease, &context.run_id).await?;
             context.follows_crash = marker.follows_crash();
             crash_marker = Some(marker);
         }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::format::encode;
-use super::{AnyKey, KeyOf, Lease};
+use super::{Key, Lease};
 use crate::base::random;
 use crate::base::time::Timestamp;
 
@@ -149,18 +149,13 @@ impl Commit {
     }
 
     /// Creates or replaces a document.
-    pub fn put<T: Serialize>(&mut self, key: &(impl KeyOf<T> + ?Sized), value: &T) {
-        self.put_document(key.name(), value, None);
+    pub fn put<T: Serialize>(&mut self, key: &Key<T>, value: &T) {
+        self.put_document(key.as_str(), value, None);
     }
 
     /// Creates or replaces a document, which counts as absent from `expires` on.
-    pub fn put_until<T: Serialize>(
-        &mut self,
-        key: &(impl KeyOf<T> + ?Sized),
-        value: &T,
-        expires: Timestamp,
-    ) {
-        self.put_document(key.name(), value, Some(expires));
+    pub fn put_until<T: Serialize>(&mut self, key: &Key<T>, value: &T, expires: Timestamp) {
+        self.put_document(key.as_str(), value, Some(expires));
     }
 
     fn put_document(&mut self, key: &str, value: &impl Serialize, expires: Option<Timestamp>) {
@@ -174,14 +169,14 @@ impl Commit {
         });
     }
 
-    pub fn delete(&mut self, key: &(impl AnyKey + ?Sized)) {
-        let key = key.any_name();
+    pub fn delete<T>(&mut self, key: &Key<T>) {
+        let key = key.as_str();
         self.writes.push(Write::Delete { key: key.into() });
     }
 
     /// Adds an entry to the end of a log.
-    pub fn append<T: Serialize>(&mut self, log: &(impl KeyOf<T> + ?Sized), entry: &T) {
-        let log = log.name();
+    pub fn append<T: Serialize>(&mut self, log: &Key<T>, entry: &T) {
+        let log = log.as_str();
         self.writes.push(Write::Append {
             log: log.into(),
             value: encode(entry),
@@ -190,8 +185,8 @@ impl Commit {
 
     /// Removes the entries numbered below `before`. The newest always stays, so numbers never
     /// repeat.
-    pub fn trim_log(&mut self, log: &(impl AnyKey + ?Sized), before: u64) {
-        let log = log.any_name();
+    pub fn trim_log<T>(&mut self, log: &Key<T>, before: u64) {
+        let log = log.as_str();
         self.writes.push(Write::TrimLog {
             log: log.into(),
             before,
@@ -199,8 +194,8 @@ impl Commit {
     }
 
     /// Removes the whole log. Its numbers begin again.
-    pub fn delete_log(&mut self, log: &(impl AnyKey + ?Sized)) {
-        let log = log.any_name();
+    pub fn delete_log<T>(&mut self, log: &Key<T>) {
+        let log = log.as_str();
         self.writes.push(Write::DeleteLog { log: log.into() });
     }
 

@@ -39,7 +39,6 @@ pub use self::commit::{Commit, Placement};
 pub use self::error::{Error, Result};
 pub use self::health::{HOW_TO_RESTORE, skip_unreadable};
 pub use self::job::{Job, Lease};
-use self::key::{AnyKey, KeyOf};
 pub use self::key::{Collection, Key};
 pub use self::record::SnapshotRecord;
 use self::redis::Redis;
@@ -137,11 +136,8 @@ impl Store {
     }
 
     /// Reads a document that no commit will depend on. See [`Transaction::read`] for one that does.
-    pub async fn get<T: DeserializeOwned>(
-        &self,
-        key: &(impl KeyOf<T> + ?Sized),
-    ) -> Result<Option<T>> {
-        let key = key.name();
+    pub async fn get<T: DeserializeOwned>(&self, key: &Key<T>) -> Result<Option<T>> {
+        let key = key.as_str();
         let document = self.0.backend.get(key, Timestamp::now()).await?;
         document
             .map(|document| format::decode(key, &document.value))
@@ -151,11 +147,11 @@ impl Store {
     /// Up to `limit` documents whose keys start with `prefix` and sort after `after`, in key order.
     pub async fn list<T: DeserializeOwned>(
         &self,
-        prefix: &(impl KeyOf<T> + ?Sized),
+        collection: &Collection<T>,
         after: &str,
         limit: usize,
     ) -> Result<Vec<(String, T)>> {
-        let prefix = prefix.name();
+        let prefix = collection.prefix();
         let page = self
             .0
             .backend
@@ -169,7 +165,7 @@ impl Store {
     /// Every document whose key starts with `prefix`, read a page at a time.
     pub fn each<'a, T: DeserializeOwned + Send + 'a>(
         &'a self,
-        prefix: &'a (impl KeyOf<T> + ?Sized),
+        collection: &'a Collection<T>,
     ) -> BoxStream<'a, Result<(String, T)>> {
         // The state is the key after which the next page starts, or `None` after the last page.
         let pages = stream::try_unfold(Some(String::new()), move |after| async move {
@@ -180,7 +176,7 @@ impl Store {
                 // SQLite's reads never yield, so a long scan would starve the thread's other tasks.
                 tokio::task::yield_now().await;
             }
-            let page = self.list::<T>(prefix, &after, SCAN_PAGE_SIZE).await?;
+            let page = self.list::<T>(collection, &after, SCAN_PAGE_SIZE).await?;
             let next_after = page.get(SCAN_PAGE_SIZE - 1).map(|(key, _)| key.clone());
             Ok(Some((stream::iter(page).map(Ok), next_after)))
         });
@@ -191,11 +187,11 @@ impl Store {
     /// number 1.
     pub async fn entries<T: DeserializeOwned>(
         &self,
-        log: &(impl KeyOf<T> + ?Sized),
+        log: &Key<T>,
         after: u64,
         last: u64,
     ) -> Result<Vec<(u64, T)>> {
-        let log = log.name();
+        let log = log.as_str();
         if after >= last {
             return Ok(Vec::new());
         }

@@ -4,7 +4,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{KeyOf, format};
+use super::{Key, format};
 use crate::base::time::Timestamp;
 
 /// One item of a snapshot. The entries of a log, and the jobs of a queue, come in their order.
@@ -41,17 +41,17 @@ pub enum SnapshotRecord {
 }
 
 impl SnapshotRecord {
-    pub fn document<T: Serialize>(key: &(impl KeyOf<T> + ?Sized), value: &T) -> Self {
+    pub fn document<T: Serialize>(key: &Key<T>, value: &T) -> Self {
         Self::Document {
-            key: key.name().into(),
+            key: key.as_str().into(),
             value: format::encode(value),
             expires: None,
         }
     }
 
     /// The value, if this record is the document `wanted` and can be decoded.
-    pub fn value_of<T: DeserializeOwned>(&self, wanted: &(impl KeyOf<T> + ?Sized)) -> Option<T> {
-        let wanted = wanted.name();
+    pub fn value_of<T: DeserializeOwned>(&self, wanted: &Key<T>) -> Option<T> {
+        let wanted = wanted.as_str();
         match self {
             Self::Document { key, value, .. } if key == wanted => format::decode(key, value).ok(),
             _ => None,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use super::{Collection, Commit, Error, KeyOf, Result, Store, format};
+use super::{Collection, Commit, Error, Key, Result, Store, format};
 use crate::base::time::{MINUTE, Timestamp};
 use crate::base::{backoff, random};
 
@@ -47,11 +47,8 @@ impl<'a> Transaction<'a> {
     }
 
     /// Reads a document, and makes the commit depend on its staying as it is.
-    pub async fn read<T: DeserializeOwned>(
-        &mut self,
-        key: &(impl KeyOf<T> + ?Sized),
-    ) -> Result<Option<T>> {
-        let key = key.name();
+    pub async fn read<T: DeserializeOwned>(&mut self, key: &Key<T>) -> Result<Option<T>> {
+        let key = key.as_str();
         let document = self.store.0.backend.get(key, Timestamp::now()).await?;
         let value = document
             .as_ref()

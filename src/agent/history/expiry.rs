@@ -16,8 +16,10 @@ const PROMPT_KEYS: Collection<IgnoredAny> = Collection::new(PROMPT_PREFIX);
 
 impl History {
     /// Deletes every bot's history of one conversation.
-    // RENAME erase_all delete_for_conversation
-    pub async fn erase_all(transaction: &mut Transaction<'_>, conversation: &str) -> Result<()> {
+    pub async fn delete_for_conversation(
+        transaction: &mut Transaction<'_>,
+        conversation: &str,
+    ) -> Result<()> {
         let histories = HISTORY_KEYS.starting_with(format!("{conversation}:"));
         for key in keys_in(transaction.store(), &histories).await? {
             delete(transaction, name_in_key(&key));
@@ -28,8 +30,7 @@ impl History {
     /// Deletes the histories that were last used before `cutoff` and whose conversation has no
     /// transcript, and the prompts that no history uses. `transcript_key` gives the key of a
     /// conversation's transcript.
-    // RENAME forget_idle delete_idle
-    pub async fn forget_idle(
+    pub async fn delete_idle(
         store: &Store,
         cutoff: Timestamp,
         transcript_key: fn(&str) -> String,

@@ -86,8 +86,7 @@ pub struct PromptRecord {
 pub struct HistorySummary {
     /// The conversation and the bot, joined by a colon.
     pub name: String,
-    // RENAME at saved_at
-    pub at: Option<Timestamp>,
+    pub saved_at: Option<Timestamp>,
     /// How many messages the window holds.
     pub messages: u64,
 }
@@ -139,7 +138,7 @@ impl History {
     pub async fn list(store: &Store) -> Result<Vec<HistorySummary>> {
         let summarize = |(key, head): (String, Head)| HistorySummary {
             name: name_in_key(&key).to_owned(),
-            at: head.saved_at,
+            saved_at: head.saved_at,
             messages: head.length - head.window_start,
         };
         store.each(&HEADS).map_ok(summarize).try_collect().await
@@ -160,8 +159,7 @@ impl History {
     }
 
     /// Gives a bot a fresh start: an empty window, with the transcript read up to `cursor`.
-    // RENAME forget reset
-    pub async fn forget(
+    pub async fn reset(
         transaction: &mut Transaction<'_>,
         conversation: &str,
         bot: &BotId,
@@ -213,8 +211,7 @@ impl History {
     }
 
     /// Begins a turn whose request is `input`, which holds all that was said up to `cursor`.
-    // RENAME begin begin_turn
-    pub fn begin(&mut self, run_id: &str, input: Message, cursor: u64) {
+    pub fn begin_turn(&mut self, run_id: &str, input: Message, cursor: u64) {
         self.cancel_open_calls();
         self.head.run_id = run_id.into();
         self.head.turn_start = self.messages.len();
@@ -222,10 +219,9 @@ impl History {
     }
 
     /// Like `begin_turn`, for a run that carries on the last turn, whose request still stands.
-    // RENAME go_on continue_turn
-    pub fn go_on(&mut self, run_id: &str, input: Message, cursor: u64) {
+    pub fn continue_turn(&mut self, run_id: &str, input: Message, cursor: u64) {
         let turn_start = self.turn_start();
-        self.begin(run_id, input, cursor);
+        self.begin_turn(run_id, input, cursor);
         self.head.turn_start = turn_start;
     }
 
@@ -379,7 +375,7 @@ mod tests {
         history.push(result_message(&calls[0], &Ok("done".into())));
         history.mark_call_started();
 
-        history.begin("next", Message::user("news"), 1);
+        history.begin_turn("next", Message::user("news"), 1);
 
         let expected = [
             result_message(&calls[1], &Err(CANCELLED_WHILE_RUNNING.into())),
@@ -401,7 +397,7 @@ mod tests {
         for round in 0..4 {
             history.rewrite(vec![Message::user(format!("summary {round}"))], 0);
             for _ in 1..MESSAGES_PER_TRIM {
-                history.begin("turn", Message::user("news"), 7);
+                history.begin_turn("turn", Message::user("news"), 7);
             }
             let mut commit = Commit::default();
             history.save(&mut commit, None, spent);

@@ -27,7 +27,7 @@ pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<O
     let chat = &approval.place().chat;
     let epochs = Epochs::read(transaction, chat).await?;
     let was_stopped = match &approval.subject {
-        ApprovalSubject::Call(snapshot) => !epochs.allow(snapshot),
+        ApprovalSubject::Call(snapshot) => !epochs.is_current(snapshot),
         ApprovalSubject::Memory(_) | ApprovalSubject::Task { .. } => false,
     };
     let state = if was_stopped {

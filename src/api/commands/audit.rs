@@ -5,7 +5,7 @@ use super::{Context, Invocation, replies};
 use crate::chat::{Card, Text};
 use crate::config::TaskId;
 use crate::store::Result;
-use crate::team::auditor::docket;
+use crate::team::auditor::index;
 
 pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Card> {
     let argument = invocation.arguments.first();
@@ -17,7 +17,7 @@ pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<C
         Err(refusal) => return Ok(refusal.card()),
     };
 
-    match docket::open(&mut context.transaction, &task, &context.incoming.place).await? {
+    match index::start_audit(&mut context.transaction, &task, &context.incoming.place).await? {
         Ok(()) => Ok(Card::info(Text::new("audit_begun").with("id", id))),
         Err(refusal) => Ok(refusal.card(id)),
     }

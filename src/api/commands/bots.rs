@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Context;
-use crate::agent::models::Choices;
+use crate::agent::models::ModelChoices;
 use crate::base::text::truncate_end;
 use crate::chat::{Card, Text};
 use crate::config::Room;
@@ -13,7 +13,7 @@ const MAX_DESCRIPTION_CHARS: usize = 120;
 
 pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Card> {
     let config = context.config;
-    let choices = Choices::read(&mut context.transaction).await?;
+    let choices = ModelChoices::read(&mut context.transaction).await?;
 
     let mut bots = Vec::new();
     for profile in room.bots.iter().filter_map(|bot| config.profiles.get(bot)) {

@@ -20,8 +20,7 @@ impl CommandServices {
     }
 
     /// Prints how to become the lead, if the fleet needs one.
-    // RENAME offer_the_lead print_claim_command
-    pub async fn offer_the_lead(&self, config: &Config) -> Result<()> {
+    pub async fn print_claim_command(&self, config: &Config) -> Result<()> {
         let Some(claim) = self.claim_command(config).await? else {
             return Ok(());
         };

@@ -30,7 +30,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
             let job = CompressJob {
                 bot: bot.clone(),
                 place: place.clone(),
-                stamp: context.epochs.stamp(bot),
+                epoch_snapshot: context.epochs.snapshot(bot),
             };
             job.enqueue(transaction);
         }

@@ -69,7 +69,7 @@ impl<'a> Context<'a> {
 
     /// The tasks that can be seen from the message's chat.
     pub(super) async fn task_scope(&self) -> Result<TaskScope> {
-        TaskScope::from(&self.services.store, self.config, &self.incoming.place).await
+        TaskScope::of_place(&self.services.store, self.config, &self.incoming.place).await
     }
 
     /// Loads a task, or refuses if it cannot be seen from the message's chat.
@@ -91,7 +91,7 @@ impl<'a> Context<'a> {
 
     /// During a halt, the reply to anything that would start work. `None` at other times.
     pub fn halt_notice(&self) -> Option<Card> {
-        let halt = self.epochs.halted()?;
+        let halt = self.epochs.current_halt()?;
         let since = halt.at.format(&self.config.timezone, "%m-%d %H:%M");
         let text = Text::new("is_halted")
             .with("since", since)

@@ -53,7 +53,7 @@ async fn continue_tasks(context: &mut Context<'_>, ids: &[TaskId]) -> Result<Car
     }
 
     let mut board = BoardTransaction::open(&mut context.transaction, context.config).await?;
-    let resumed = board.go_on_with(ids).await?;
+    let resumed = board.continue_tasks(ids).await?;
     board.close().await?;
     if resumed.is_empty() {
         let text = Text::new("task_not_paused").with("tasks", ids);

@@ -10,8 +10,8 @@ use crate::config::debate::DebateMode;
 use crate::config::{ChatId, Config, Room};
 use crate::store::Result;
 use crate::team::board::{BoardError, BoardTransaction, TaskOptions, TaskRequest};
-use crate::team::debate::docket::{DebateIndex, DebateRequest};
-use crate::team::debate::{Debate, DebateRecord, Ending, cards, is_a_side};
+use crate::team::debate::index::{DebateIndex, DebateRequest};
+use crate::team::debate::{Debate, DebateEnding, DebateRecord, cards, is_a_side};
 
 /// Below the length that the board accepts for a request.
 const MAX_TASK_CHARS: usize = 15_000;
@@ -44,7 +44,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Option<Card>>
     let store = &context.services.store;
     let place = &context.incoming.place;
     let index = DebateIndex::read(&mut context.transaction).await?;
-    match index.admit(store, config, room, place, request).await? {
+    match index.prepare(store, config, room, place, request).await? {
         Ok(record) => {
             index.start(&mut context.transaction, config, record);
             Ok(None)
@@ -91,10 +91,10 @@ async fn run_follow_up(
     if follow_up == FollowUp::Task {
         return create_task(context, record).await;
     }
-    if let Some(Ending::Verdict(_)) = record.ending {
+    if let Some(DebateEnding::Verdict(_)) = record.ending {
         return Ok(Some(refusal_card(number, "decided")));
     }
-    if index.entry(number).is_some() {
+    if index.find_open(number).is_some() {
         return Ok(Some(refusal_card(number, "open")));
     }
     let reply = match index.reopen(&mut context.transaction, &record) {
@@ -107,7 +107,7 @@ async fn run_follow_up(
 /// Makes a task of the verdict, in the debate's own room even if it is asked for in the console.
 async fn create_task(context: &mut Context<'_>, mut record: DebateRecord) -> Result<Option<Card>> {
     let number = record.number;
-    let Some(Ending::Verdict(verdict)) = &record.ending else {
+    let Some(DebateEnding::Verdict(verdict)) = &record.ending else {
         return Ok(Some(refusal_card(number, "undecided")));
     };
     let Some(room) = room_at(&mut context.transaction, context.config, &record.place).await? else {
@@ -122,7 +122,7 @@ async fn create_task(context: &mut Context<'_>, mut record: DebateRecord) -> Res
     );
     let text = truncate_end(&text, MAX_TASK_CHARS);
     let request = TaskRequest {
-        by: Some(context.incoming.sender.clone()),
+        requester: Some(context.incoming.sender.clone()),
         ..TaskRequest::new(text, TaskOptions::default(), &record.place)
     };
 

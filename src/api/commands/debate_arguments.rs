@@ -60,7 +60,7 @@ pub fn parse_arguments(
     let is_followed_by_sides = next_names.len() > 1 && next_names.iter().all(|name| is_side(name));
     let is_unknown_name = word.is_ascii() && Profiles::is_valid_name(word) && !is_side(word);
     if mode.is_none() && is_unknown_name && (word.contains('_') || is_followed_by_sides) {
-        return Err(DebateRefusal::of_mode(word));
+        return Err(DebateRefusal::unknown_mode(word));
     }
     Ok(DebateArguments {
         mode,
@@ -168,7 +168,7 @@ mod tests {
                     let mode = mode.map_or("", Into::into);
                     format!("{mode}|{}|{question}", sides.join(" "))
                 }
-                Err(DebateRefusal::Mode(word, _)) => format!("no mode {word}"),
+                Err(DebateRefusal::UnknownMode(word, _)) => format!("no mode {word}"),
                 Err(other) => other.to_string(),
             };
             assert_eq!(parsed, expected, "{typed}");

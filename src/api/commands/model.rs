@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Command, Context, Invocation, replies};
-use crate::agent::models::Choices;
+use crate::agent::models::ModelChoices;
 use crate::chat::{Card, Text};
 use crate::config::Room;
 use crate::store::Result;
@@ -13,14 +13,14 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
     let config = context.config;
     let model_names: Vec<_> = config.models.iter().map(|model| &model.name).collect();
     // In "@Hermes /model @B cheap" the first mention is only there to get the command delivered.
-    let named = Mentions::in_prose(context.argument_text(), &config.profiles).bots;
+    let named = Mentions::in_markdown(context.argument_text(), &config.profiles).bots;
     let bots = if named.is_empty() {
         &invocation.bots
     } else {
         &named
     };
 
-    let mut choices = Choices::read(&mut context.transaction).await?;
+    let mut choices = ModelChoices::read(&mut context.transaction).await?;
     if let Some(name) = invocation.arguments.first() {
         if !context.is_from_lead() {
             return Ok(replies::only_a_lead(Command::Model));

@@ -8,7 +8,7 @@ use crate::store::Result;
 pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation) -> Result<Card> {
     let bots = invocation.bots_or_all(room);
     let mut room_transaction = context.room_transaction(room).await?;
-    let was_reset = room_transaction.start_afresh(bots).await?;
+    let was_reset = room_transaction.reset_histories(bots).await?;
     if !was_reset {
         return Ok(Card::warning(Text::new("still_working")));
     }

@@ -8,7 +8,7 @@ use crate::base::text::truncate_end;
 use crate::chat::{Card, Text};
 use crate::config::Room;
 use crate::store::Result;
-use crate::team::board::boundary::{Boundary, REFUSALS};
+use crate::team::board::role_override::{REFUSALS_BEFORE_OVERRIDE, RoleRefusals};
 
 const MAX_REASON_CHARS: usize = 500;
 
@@ -25,8 +25,8 @@ pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Card> {
     }
 
     let chat = &context.incoming.place.chat;
-    let mut boundary = Boundary::read(&mut context.transaction, chat, bot).await?;
-    if boundary.refusals < REFUSALS {
+    let mut boundary = RoleRefusals::read(&mut context.transaction, chat, bot).await?;
+    if boundary.refusals < REFUSALS_BEFORE_OVERRIDE {
         let text = Text::new("override_too_early").with("bot", bot);
         return Ok(Card::warning(text));
     }

@@ -72,7 +72,7 @@ async fn list(context: &Context<'_>, task_scope: &TaskScope, page: u64) -> Resul
         lines.push(json!({
             "number": proposal.number,
             "state": proposal.state,
-            "file": truncate_end(&proposal.file(), MAX_FILE_NAME_CHARS),
+            "file": truncate_end(&proposal.file_name(), MAX_FILE_NAME_CHARS),
             "id": proposal.task,
         }));
     }
@@ -87,7 +87,10 @@ async fn show(context: &mut Context<'_>, task_scope: &TaskScope, number: u64) ->
     let Some(proposal) = Proposal::read(&mut context.transaction, number).await? else {
         return Ok(usage());
     };
-    if !proposal.is_in(&context.services.store, task_scope).await? {
+    if !proposal
+        .is_in_scope(&context.services.store, task_scope)
+        .await?
+    {
         return Ok(usage());
     }
     Ok(proposal.card())

@@ -11,7 +11,7 @@ use crate::chat::Chats;
 use crate::config::{self, Config, CurrentConfig, Env};
 use crate::jobs::affinity;
 use crate::store::{self, Commit, Key, Store};
-use crate::team::auditor::{Home, Problem};
+use crate::team::auditor::{FileProblem, HomeReloader};
 use crate::team::routine;
 
 /// The latest `/reload`, as a random id and the name of the gateway that received it.
@@ -75,8 +75,7 @@ impl Reloader {
     }
 
     /// Reloads whenever another gateway receives `/reload`.
-    // RENAME follow_the_others watch_other_gateways
-    pub async fn follow_the_others(&self, store: &Store) -> Infallible {
+    pub async fn watch_other_gateways(&self, store: &Store) -> Infallible {
         let mut signals = store.signals();
         let mut last_seen = store.get(&LAST_RELOAD).await.unwrap_or_default();
         loop {
@@ -102,10 +101,10 @@ impl Reloader {
 
     /// Fails if the settings were edited since the last reload, because the auditor's change must
     /// not bring a person's unfinished edit into force.
-    fn load_with_same_settings(&self, initial: &Config) -> Result<Config, Problem> {
-        let config = self.load(initial).map_err(Problem::unloadable)?;
+    fn load_with_same_settings(&self, initial: &Config) -> Result<Config, FileProblem> {
+        let config = self.load(initial).map_err(FileProblem::unloadable)?;
         if config.fingerprint != self.current.get().fingerprint {
-            return Err(Problem::NotReloaded);
+            return Err(FileProblem::NotReloaded);
         }
         Ok(config)
     }
@@ -159,17 +158,17 @@ fn keys_that_need_restart(initial: &Config, config: &Config) -> Vec<&'static str
         .collect()
 }
 
-impl Home for Reloader {
-    fn check(&self) -> Result<(), Problem> {
+impl HomeReloader for Reloader {
+    fn check(&self) -> Result<(), FileProblem> {
         self.load_with_same_settings(&lock(&self.initial))?;
         Ok(())
     }
 
-    fn take_up(&self) -> Result<(), Problem> {
+    fn reload_guidance(&self) -> Result<(), FileProblem> {
         let initial = lock(&self.initial);
         let config = self.load_with_same_settings(&initial)?;
         self.apply(&initial, Ok(config))
-            .map_err(Problem::unloadable)?;
+            .map_err(FileProblem::unloadable)?;
         Ok(())
     }
 }

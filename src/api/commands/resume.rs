@@ -12,7 +12,7 @@ pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
     if words.any(|word| parse_number(word).is_some()) {
         return Card::warning(Text::new("resume_usage"));
     }
-    if context.epochs.halted().is_none() {
+    if context.epochs.current_halt().is_none() {
         return Card::info(Text::new("not_halted"));
     }
 

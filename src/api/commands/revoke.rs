@@ -47,7 +47,7 @@ async fn revoke(context: &mut Context<'_>, named: &NamedPerson) -> Result<Revoca
     let person = match named {
         NamedPerson::Person(person) => person.clone(),
         NamedPerson::Handle(handle) => {
-            let id = access::taker_of(transaction, handle).await?;
+            let id = access::invitee_of(transaction, handle).await?;
             let was_invited = access::uninvite(transaction, handle).await?;
             match id {
                 Some(id) => Person::new(id),

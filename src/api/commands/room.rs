@@ -3,8 +3,8 @@
 
 use super::{Command, Context, Invocation, replies};
 use crate::base::text::truncate_end;
-use crate::chat::hearing::ObservedDelivery;
-use crate::chat::settings::{Adopted, ChatSettings};
+use crate::chat::observed_delivery::ObservedDelivery;
+use crate::chat::settings::{AdoptedRoom, ChatSettings};
 use crate::chat::{Card, Span, Text};
 use crate::config::{BotId, Config, MAX_BOTS};
 
@@ -16,7 +16,7 @@ pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
     if place.direct {
         return replies::groups_only(Command::Room);
     }
-    if let Some(room) = ChatSettings::configured(context.config, place) {
+    if let Some(room) = ChatSettings::configured_room(context.config, place) {
         let text = Text::new("room_is_configured").with("room", &room.name);
         return welcome_card(context, text);
     }
@@ -32,7 +32,7 @@ pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
         .with("room", &name)
         .with("bots", &bots)
         .with("project", &project);
-    context.settings.adopted = Some(Adopted {
+    context.settings.adopted = Some(AdoptedRoom {
         name,
         bots,
         project,
@@ -44,8 +44,11 @@ pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
 /// The card offers a test if it is not yet known that the platform delivers all of the group's
 /// messages.
 fn welcome_card(context: &Context, text: Text) -> Card {
-    let doubt = context.settings.hearing.in_doubt(&context.incoming.place);
-    ObservedDelivery::offer_test(doubt, Card::info(text.with("doubt", doubt)))
+    let doubt = context
+        .settings
+        .observed
+        .if_incomplete(&context.incoming.place);
+    ObservedDelivery::add_test_button(doubt, Card::info(text.with("doubt", doubt)))
 }
 
 fn choose_name(context: &Context, invocation: &Invocation) -> String {

@@ -163,7 +163,7 @@ fn parse_add<'a>(text: &'a str, profiles: &Profiles) -> Subcommand<'a> {
         Some((bot, rest)) => format!("@{bot} {rest}"),
         None => before_bar.into(),
     };
-    let (mentions, schedule) = Mentions::take(&before_bar, profiles);
+    let (mentions, schedule) = Mentions::extract(&before_bar, profiles);
 
     // An `@word` on its own is a cron schedule such as `@daily`. Before other words it is a name.
     let words: Vec<_> = schedule.split_whitespace().collect();

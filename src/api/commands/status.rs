@@ -3,7 +3,7 @@
 use super::Context;
 use super::replies::tally;
 use crate::base::time::Timestamp;
-use crate::chat::hearing::ObservedDelivery;
+use crate::chat::observed_delivery::ObservedDelivery;
 use crate::chat::outbox::Undelivered;
 use crate::chat::{Card, Text};
 use crate::config::Room;
@@ -36,7 +36,7 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>) -> Result<Card>
     // A direct chat has no room settings to show.
     let room = if place.direct { None } else { room };
     let doubt = match room {
-        Some(_) => context.settings.hearing.in_doubt(place),
+        Some(_) => context.settings.observed.if_incomplete(place),
         None => None,
     };
 
@@ -57,8 +57,8 @@ pub async fn run(context: &mut Context<'_>, room: Option<&Room>) -> Result<Card>
         .with("accounts", services.chats.health())
         .with("gateways", gateways)
         .with("version", env!("CARGO_PKG_VERSION"));
-    if let Some(halt) = context.epochs.halted() {
+    if let Some(halt) = context.epochs.current_halt() {
         text = text.with_person(&halt.by);
     }
-    Ok(ObservedDelivery::offer_test(doubt, Card::info(text)))
+    Ok(ObservedDelivery::add_test_button(doubt, Card::info(text)))
 }

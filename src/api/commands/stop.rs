@@ -50,6 +50,8 @@ pub async fn run(
 fn count_speech_to_send(waiting: &[Delivery], epochs: &Epochs) -> usize {
     let snapshots = waiting
         .iter()
-        .filter_map(|delivery| delivery.stamp.as_ref());
-    snapshots.filter(|snapshot| epochs.allow(snapshot)).count()
+        .filter_map(|delivery| delivery.epoch_snapshot.as_ref());
+    snapshots
+        .filter(|snapshot| epochs.is_current(snapshot))
+        .count()
 }

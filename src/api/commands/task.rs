@@ -4,10 +4,10 @@ use super::Context;
 use super::parse::parse_number;
 use crate::chat::{Card, Quote, Span, Text};
 use crate::config::{Config, Room, TaskId};
-use crate::jobs::attachments::Attached;
+use crate::jobs::attachments::Attachments;
 use crate::store::Result;
 use crate::team::board::{BoardError, BoardTransaction, TaskOptions, TaskRequest};
-use crate::team::room::surroundings;
+use crate::team::room::recent_attachments;
 
 /// There is no reply if the task starts, because it posts its own card.
 pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Option<Card>> {
@@ -21,7 +21,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Option<Card>>
 
     let attached = attachments(context).await?;
     let request = TaskRequest {
-        by: Some(context.incoming.sender.clone()),
+        requester: Some(context.incoming.sender.clone()),
         attached,
         ..TaskRequest::new(text.into(), options, &context.incoming.place)
     };
@@ -43,16 +43,16 @@ fn usage(config: &Config) -> Card {
 }
 
 /// The message's own files and quote, followed by those of the latest messages around it.
-async fn attachments(context: &Context<'_>) -> Result<Vec<Attached>> {
+async fn attachments(context: &Context<'_>) -> Result<Vec<Attachments>> {
     let incoming = &context.incoming;
     let conversation = incoming.place.conversation();
-    let mut attached = surroundings(&context.services.store, &conversation).await?;
+    let mut attached = recent_attachments(&context.services.store, &conversation).await?;
 
     let files = Span::files(&incoming.spans);
     let quote = incoming.quote.clone().map(Quote::sanitized);
     if !files.is_empty() || quote.is_some() {
         let via = incoming.place.via.clone();
-        attached.insert(0, Attached { via, files, quote });
+        attached.insert(0, Attachments { via, files, quote });
     }
     Ok(attached)
 }

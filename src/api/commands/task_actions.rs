@@ -6,7 +6,7 @@ use super::{Command, Context, replies};
 use crate::chat::settings::room_at;
 use crate::chat::{Card, Incoming, Span, Text};
 use crate::config::{Room, TaskId};
-use crate::jobs::attachments::Attached;
+use crate::jobs::attachments::Attachments;
 use crate::store::Result;
 use crate::team::board::{BoardError, BoardTransaction, Comment, TaskRefusal, view};
 
@@ -69,7 +69,7 @@ async fn apply(
             let comment = Comment {
                 by,
                 text: text.into(),
-                amends: true,
+                is_amendment: true,
                 attached: attached_files(incoming),
             };
             board.comment(id, comment).await
@@ -86,12 +86,12 @@ async fn apply(
     }
 }
 
-fn attached_files(incoming: &Incoming) -> Option<Attached> {
+fn attached_files(incoming: &Incoming) -> Option<Attachments> {
     let files = Span::files(&incoming.spans);
     if files.is_empty() {
         return None;
     }
-    Some(Attached {
+    Some(Attachments {
         via: incoming.place.via.clone(),
         files,
         quote: None,

@@ -24,10 +24,9 @@ use crate::base::{lock, random};
 use crate::store::{Collection, Commit, Key};
 
 /// What the store keys of all sessions start with.
-// RENAME SESSIONS SESSION_PREFIX
-pub const SESSIONS: &str = "console:";
+pub const SESSION_PREFIX: &str = "console:";
 /// There is one for each browser that is signed in, named by the digest of its token.
-const SESSION_MARKERS: Collection<()> = Collection::new(SESSIONS);
+const SESSION_MARKERS: Collection<()> = Collection::new(SESSION_PREFIX);
 const CODE_LIFETIME: Duration = HOUR;
 const TOKEN_LIFETIME: Duration = DAY.saturating_mul(30);
 const MAX_CODES: usize = 8;
@@ -46,8 +45,7 @@ const SECURITY_HEADERS: [(&str, &str); 5] = [
 
 /// The credentials that this gateway has given out. Codes and browsers' tokens are kept and
 /// compared only as digests, so that neither the store nor the time taken gives anything away.
-// RENAME Door Auth
-pub struct Door {
+pub struct Auth {
     /// The unused sign-in codes, newest first.
     codes: Mutex<Vec<SignInCode>>,
     /// The command line's token. It is new at each start.
@@ -61,7 +59,7 @@ struct SignInCode {
     expires: Timestamp,
 }
 
-impl Door {
+impl Auth {
     pub fn new() -> Self {
         Self {
             codes: Mutex::default(),
@@ -106,9 +104,8 @@ impl Console {
 
     /// Makes a link that signs in once. The code is in the fragment, which a browser sends to no
     /// server and no proxy.
-    // RENAME link sign_in_link
-    pub fn link(&self) -> String {
-        let code = self.door.issue_code();
+    pub fn sign_in_link(&self) -> String {
+        let code = self.auth.issue_code();
         format!("http://{}/#code={code}", self.local_address())
     }
 }
@@ -123,7 +120,7 @@ pub(super) async fn sign_in(
     Json(request): Json<SignInRequest>,
 ) -> JsonResult {
     let now = Timestamp::now();
-    let was_valid = console.door.redeem_code(&request.code, now);
+    let was_valid = console.auth.redeem_code(&request.code, now);
     if !was_valid {
         let message = "This link is used up. `botfleet console` prints a new one.";
         return Err(ApiError::new(StatusCode::UNAUTHORIZED, message));
@@ -133,7 +130,7 @@ pub(super) async fn sign_in(
     let mut commit = Commit::default();
     commit.put_until(&session_key(&token), &(), now + TOKEN_LIFETIME);
     console.store().commit(commit).await?;
-    console.door.first_visit.cancel();
+    console.auth.first_visit.cancel();
     Ok(Json(json!({"token": token})))
 }
 
@@ -151,7 +148,7 @@ pub(super) async fn require_token(
     next: Next,
 ) -> Result<Response, ApiError> {
     let token = bearer_token(request.headers());
-    let is_command_line = digest(token) == digest(console.door.control_token.expose());
+    let is_command_line = digest(token) == digest(console.auth.control_token.expose());
     let session = session_key(token);
     if !is_command_line && console.store().get(&session).await?.is_none() {
         let message = "Sign in with the link that `botfleet console` prints.";

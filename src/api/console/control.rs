@@ -21,7 +21,7 @@ use crate::config::{ChatId, Config};
 use crate::model::usage;
 use crate::store::{self, Store, retry_on_conflict};
 use crate::team::JOB_KINDS;
-use crate::team::board::api::{self, Answer};
+use crate::team::board::task_command::{self, CommandOutput};
 use crate::team::board::{BoardError, TaskRefusal};
 
 pub const ROUTE: &str = "/api/control";
@@ -32,9 +32,8 @@ const MAX_USAGE_DAYS: u32 = 366;
 /// What the command line asks for.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME Call ControlRequest
-pub enum Call {
-    Task(api::Call),
+pub enum ControlRequest {
+    Task(task_command::TaskCommand),
     Status,
     Usage {
         days: u32,
@@ -47,8 +46,7 @@ pub enum Call {
 
 impl Console {
     /// Tells the command line how to reach this gateway.
-    // RENAME admit_the_command_line write_control_file
-    pub fn admit_the_command_line(&self, home: &Path) -> io::Result<()> {
+    pub fn write_control_file(&self, home: &Path) -> io::Result<()> {
         let mut file = File::options()
             .write(true)
             .create(true)
@@ -58,7 +56,7 @@ impl Console {
         let content = format!(
             "{} {}",
             self.local_address(),
-            self.door.control_token.expose()
+            self.auth.control_token.expose()
         );
         file.write_all(content.as_bytes())
     }
@@ -66,8 +64,8 @@ impl Console {
 
 pub(super) async fn handle(
     State(console): ConsoleState,
-    Json(request): Json<Call>,
-) -> Result<Json<Answer>, ApiError> {
+    Json(request): Json<ControlRequest>,
+) -> Result<Json<CommandOutput>, ApiError> {
     let config = console.inbox.config.get();
     let response = perform(console.store(), &config, Some(&console), request).await?;
     Ok(Json(response))
@@ -78,18 +76,18 @@ pub async fn perform(
     store: &Store,
     config: &Config,
     console: Option<&Console>,
-    request: Call,
-) -> Result<Answer, BoardError> {
+    request: ControlRequest,
+) -> Result<CommandOutput, BoardError> {
     let response = match request {
-        Call::Task(request) => api::perform(store, config, request).await?,
-        Call::Status => status(store, config, console).await?,
-        Call::Usage { days } => {
+        ControlRequest::Task(request) => task_command::perform(store, config, request).await?,
+        ControlRequest::Status => status(store, config, console).await?,
+        ControlRequest::Usage { days } => {
             let days = usage::recent_days(store, config, days.clamp(1, MAX_USAGE_DAYS)).await?;
             reports::usage(days)
         }
-        Call::Halt => halt(store, config, console.is_some()).await?,
-        Call::Resume => resume(store).await?,
-        Call::Link => link(console)?,
+        ControlRequest::Halt => halt(store, config, console.is_some()).await?,
+        ControlRequest::Resume => resume(store).await?,
+        ControlRequest::Link => link(console)?,
     };
     Ok(response)
 }
@@ -98,26 +96,26 @@ async fn status(
     store: &Store,
     config: &Config,
     console: Option<&Console>,
-) -> store::Result<Answer> {
+) -> store::Result<CommandOutput> {
     let accounts = console.map(|console| console.inbox.services.chats.health());
     let snapshot = Snapshot::take(store, config, accounts).await?;
     Ok(reports::status(&snapshot))
 }
 
-fn link(console: Option<&Console>) -> Result<Answer, TaskRefusal> {
+fn link(console: Option<&Console>) -> Result<CommandOutput, TaskRefusal> {
     let Some(console) = console else {
         let message = "No gateway is running. `botfleet` starts one, and prints a link.";
         return Err(TaskRefusal::Invalid(message.into()));
     };
-    let link = console.link();
-    Ok(Answer {
+    let link = console.sign_in_link();
+    Ok(CommandOutput {
         json: json!({"link": link}),
         text: link,
     })
 }
 
 /// A running gateway holds the halt in memory for as long as it cannot be stored.
-async fn halt(store: &Store, config: &Config, is_running: bool) -> store::Result<Answer> {
+async fn halt(store: &Store, config: &Config, is_running: bool) -> store::Result<CommandOutput> {
     let halt = Halt {
         by: Person::operator("the command line"),
         at: Timestamp::now(),
@@ -143,7 +141,7 @@ async fn halt(store: &Store, config: &Config, is_running: bool) -> store::Result
         Err(error) => return Err(error),
     };
     let json = json!({"halted": true, "stored": is_stored});
-    Ok(Answer {
+    Ok(CommandOutput {
         text: format!("{text} Nothing starts until `botfleet resume`."),
         json,
     })
@@ -151,8 +149,7 @@ async fn halt(store: &Store, config: &Config, is_running: bool) -> store::Result
 
 /// Stores a halt that an earlier process could keep only in its file. If the store is still
 /// unavailable, the halt holds in memory again.
-// RENAME take_up_halt restore_pending_halt
-pub async fn take_up_halt(store: &Store, config: &Config) -> store::Result<()> {
+pub async fn restore_pending_halt(store: &Store, config: &Config) -> store::Result<()> {
     let file = HaltFile::in_home(&config.home);
     if let Err(error) = file.reserve() {
         tracing::warn!(%error, "cannot reserve data/halt");
@@ -197,8 +194,8 @@ impl PendingHalt {
 /// Returns what it did, in words.
 async fn store_halt(store: &Store, halt: &Halt) -> store::Result<String> {
     let mut transaction = store.begin();
-    let mut epochs = Epochs::read_to_stop(&mut transaction, &ChatId::console()).await?;
-    let text = if epochs.halted().is_some() {
+    let mut epochs = Epochs::read_or_replace_damaged(&mut transaction, &ChatId::console()).await?;
+    let text = if epochs.current_halt().is_some() {
         String::from("It was halted already.")
     } else {
         let jobs = JOB_KINDS.list(store, &epochs, None).await?;
@@ -215,14 +212,14 @@ async fn store_halt(store: &Store, halt: &Halt) -> store::Result<String> {
     Ok(text)
 }
 
-async fn resume(store: &Store) -> store::Result<Answer> {
+async fn resume(store: &Store) -> store::Result<CommandOutput> {
     let was_halted = retry_on_conflict(|| store_resume(store)).await?;
     let text = if was_halted {
         "Resumed. Tasks go on."
     } else {
         "It was not halted."
     };
-    Ok(Answer {
+    Ok(CommandOutput {
         text: text.into(),
         json: json!({"halted": false}),
     })
@@ -232,7 +229,7 @@ async fn resume(store: &Store) -> store::Result<Answer> {
 async fn store_resume(store: &Store) -> store::Result<bool> {
     let mut transaction = store.begin();
     let mut epochs = Epochs::read(&mut transaction, &ChatId::console()).await?;
-    if epochs.halted().is_none() {
+    if epochs.current_halt().is_none() {
         return Ok(false);
     }
     let written = WrittenAt::ByGateway(Timestamp::now());

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::{ApiError, ConsoleState, JsonResult};
 use crate::chat::markdown::to_tree;
-use crate::team::debate::docket::DebateIndex;
-use crate::team::debate::prose::Prose;
-use crate::team::debate::{Debate, DebateRecord, Ending, Said};
+use crate::team::debate::index::DebateIndex;
+use crate::team::debate::markdown::DebateMarkdown;
+use crate::team::debate::{Debate, DebateEnding, DebateRecord, StatementContent};
 
 const MAX_LISTED_DEBATES: usize = 50;
 
@@ -29,7 +29,7 @@ pub(super) async fn show(State(console): ConsoleState, Path(number): Path<u64>) 
     let Some(debate) = Debate::load(console.store(), number).await? else {
         return Err(ApiError::not_found());
     };
-    let prose = Prose(&debate, console.inbox.config.get().language);
+    let prose = DebateMarkdown(&debate, console.inbox.config.get().language);
     let index = DebateIndex::read(&mut console.store().begin()).await?;
 
     let seats = 0..debate.record.sides.len();
@@ -48,11 +48,11 @@ pub(super) async fn show(State(console): ConsoleState, Path(number): Path<u64>) 
 }
 
 fn summary(record: &DebateRecord, index: &DebateIndex) -> Value {
-    let (state, decision) = match (&record.ending, index.entry(record.number)) {
+    let (state, decision) = match (&record.ending, index.find_open(record.number)) {
         (_, Some(open)) if open.pause.is_some() => ("paused", None),
         (_, Some(_)) => ("running", None),
-        (Some(Ending::Verdict(verdict)), _) => ("decided", Some(&verdict.decision)),
-        (Some(Ending::NoVerdict(_)), _) => ("no_verdict", None),
+        (Some(DebateEnding::Verdict(verdict)), _) => ("decided", Some(&verdict.decision)),
+        (Some(DebateEnding::NoVerdict(_)), _) => ("no_verdict", None),
         (None, None) if record.stage_of.is_some() => ("undecided", None),
         (None, None) => ("stopped", None),
     };
@@ -68,7 +68,7 @@ fn summary(record: &DebateRecord, index: &DebateIndex) -> Value {
 }
 
 /// `None` for a side that has said nothing and does not speak in the first round.
-fn side(debate: &Debate, prose: &Prose, seat: usize) -> Option<Value> {
+fn side(debate: &Debate, prose: &DebateMarkdown, seat: usize) -> Option<Value> {
     let statements = statements(debate, prose, seat);
     if statements.is_empty() && !debate.seats(0).contains(&seat) {
         return None;
@@ -78,26 +78,26 @@ fn side(debate: &Debate, prose: &Prose, seat: usize) -> Option<Value> {
     Some(json!({"title": prose.side(seat), "bot": bot, "statements": statements}))
 }
 
-fn statements(debate: &Debate, prose: &Prose, seat: usize) -> Vec<Value> {
+fn statements(debate: &Debate, prose: &DebateMarkdown, seat: usize) -> Vec<Value> {
     let mut statements = Vec::new();
     for statement in &debate.statements {
-        if statement.call.seat != seat {
+        if statement.slot.seat != seat {
             continue;
         }
-        let Some(form) = debate.form(statement.call) else {
+        let Some(form) = debate.ballot_kind(statement.slot) else {
             continue;
         };
 
         let mut confidence = None;
         let mut markdown = String::new();
         let mut absence = None;
-        match &statement.said {
-            Said::Ballot(ballot) => {
+        match &statement.content {
+            StatementContent::Ballot(ballot) => {
                 confidence = Some(ballot.confidence);
                 markdown = prose.statement(ballot);
             }
-            Said::Absent(reason) => absence = Some(prose.absence(reason)),
-            Said::Ruling(_) => {}
+            StatementContent::Absent(reason) => absence = Some(prose.absence(reason)),
+            StatementContent::Ruling(_) => {}
         }
         statements.push(json!({
             "form": form,

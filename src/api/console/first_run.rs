@@ -43,7 +43,7 @@ fn suggested_repository<'a>(console: &'a Console, config: &Config) -> Option<&'a
     if !config.projects.is_empty() {
         return None;
     }
-    console.started_in.as_deref()
+    console.startup_repository.as_deref()
 }
 
 #[derive(Default, Deserialize)]

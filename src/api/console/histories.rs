@@ -16,7 +16,7 @@ const MAX_LISTED_HISTORIES: usize = 200;
 pub(super) async fn list(State(console): ConsoleState) -> JsonResult {
     let mut summaries = History::list(console.store()).await?;
     summaries.retain(|summary| summary.messages > 0);
-    summaries.sort_by_key(|summary| Reverse(summary.at));
+    summaries.sort_by_key(|summary| Reverse(summary.saved_at));
 
     let mut rows = Vec::new();
     for summary in summaries.iter().take(MAX_LISTED_HISTORIES) {
@@ -27,7 +27,7 @@ pub(super) async fn list(State(console): ConsoleState) -> JsonResult {
             "name": summary.name,
             "conversation": conversation,
             "bot": bot,
-            "at": summary.at,
+            "at": summary.saved_at,
             "messages": summary.messages,
         }));
     }

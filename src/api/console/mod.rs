@@ -26,9 +26,9 @@ use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use serde_json::Value;
 
-pub use self::auth::{Door, SESSIONS};
+pub use self::auth::{Auth, SESSION_PREFIX};
 use self::error::ApiError;
-pub use self::room::Words;
+pub use self::room::ConsoleMessage;
 use crate::agent;
 use crate::api::inbox::Inbox;
 use crate::chat::{ConsoleChannel, MAX_FILE_BYTES};
@@ -42,15 +42,12 @@ const MAX_BODY_BYTES: usize = 256 << 10;
 pub struct Console {
     pub inbox: Arc<Inbox>,
     pub agent_services: Arc<agent::Services>,
-    // RENAME web channel
-    pub web: ConsoleChannel,
-    // RENAME door auth
-    pub door: Door,
+    pub channel: ConsoleChannel,
+    pub auth: Auth,
     pub address: SocketAddr,
     pub env: Env,
     /// The repository in which the gateway was started, which is offered as the project.
-    // RENAME started_in startup_repository
-    pub started_in: Option<PathBuf>,
+    pub startup_repository: Option<PathBuf>,
     pub is_demo: bool,
 }
 

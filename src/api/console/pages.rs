@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::snapshot::Snapshot;
 use super::{ApiError, ConsoleState, JsonResult, first_run};
-use crate::agent::models::Choices;
+use crate::agent::models::ModelChoices;
 use crate::agent::policy::approval;
 use crate::chat::settings::room_at;
 use crate::chat::{Chats, Place, Text};
@@ -43,7 +43,7 @@ pub(super) async fn overview(State(console): ConsoleState) -> JsonResult {
     let config = console.inbox.config.get();
     let mut transaction = console.store().begin();
     let room = room_at(&mut transaction, &config, &Place::console()).await?;
-    let choices = Choices::read(&mut transaction).await?;
+    let choices = ModelChoices::read(&mut transaction).await?;
     let snapshot = Snapshot::take(console.store(), &config, Some(services.chats.health())).await?;
     let sandbox = services.sandbox.kind(config.harness.sandbox).await;
     let claim_command = services.claim_command(&config).await?;
@@ -66,7 +66,7 @@ pub(super) async fn overview(State(console): ConsoleState) -> JsonResult {
     })))
 }
 
-fn bots_json(config: &Config, choices: &Choices) -> Vec<Value> {
+fn bots_json(config: &Config, choices: &ModelChoices) -> Vec<Value> {
     let mut bots = Vec::new();
     for profile in config.profiles.iter() {
         let model = choices.model_of(config, profile).ok();

@@ -8,15 +8,15 @@ use crate::chat::outbox::Undelivered;
 use crate::config::Spend;
 use crate::model::usage::{DailyUsage, UsageShare};
 use crate::store::GatewayStatus;
-use crate::team::board::api::Answer;
+use crate::team::board::task_command::CommandOutput;
 
-pub fn status(snapshot: &Snapshot) -> Answer {
+pub fn status(snapshot: &Snapshot) -> CommandOutput {
     let mut text = String::new();
     for line in status_lines(snapshot) {
         text.push_str(line.trim_end());
         text.push('\n');
     }
-    Answer {
+    CommandOutput {
         text,
         json: json!(snapshot),
     }
@@ -97,7 +97,7 @@ fn gateway_line(gateway: &GatewayStatus) -> String {
 }
 
 /// Days on which nothing was spent are left out.
-pub fn usage(mut days: Vec<DailyUsage>) -> Answer {
+pub fn usage(mut days: Vec<DailyUsage>) -> CommandOutput {
     days.retain(|day| day.spent != Spend::default());
 
     let mut text = String::new();
@@ -112,7 +112,7 @@ pub fn usage(mut days: Vec<DailyUsage>) -> Answer {
     if text.is_empty() {
         text = "Nothing was spent.".into();
     }
-    Answer {
+    CommandOutput {
         text,
         json: days.iter().map(day_json).collect(),
     }

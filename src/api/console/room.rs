@@ -25,8 +25,7 @@ const MAX_FILE_NAME_CHARS: usize = 100;
 /// A message that is typed in the console, or the command of a button that is pressed there.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-// RENAME Words ConsoleMessage
-pub struct Words {
+pub struct ConsoleMessage {
     pub text: String,
     /// A button was pressed, so nothing shows as typed.
     pub is_press: bool,
@@ -47,8 +46,7 @@ pub struct Upload {
 impl Console {
     /// Shows the message in the room and passes it to the inbox. Returns the reason, if it was the
     /// press of a button and did nothing.
-    // RENAME say post_message
-    pub async fn say(&self, message: Words) -> store::Result<Option<String>> {
+    pub async fn post_message(&self, message: ConsoleMessage) -> store::Result<Option<String>> {
         let key = match &message.key {
             Some(key) => random::fingerprint(key),
             None => random::id(),
@@ -73,7 +71,11 @@ impl Console {
     }
 
     /// Returns the message's id. The press of a button is not shown, and has none.
-    async fn show_in_room(&self, key: &str, message: &Words) -> store::Result<Option<MessageId>> {
+    async fn show_in_room(
+        &self,
+        key: &str,
+        message: &ConsoleMessage,
+    ) -> store::Result<Option<MessageId>> {
         if message.is_press {
             return Ok(None);
         }
@@ -83,7 +85,7 @@ impl Console {
             "files": message.files,
             "reply_to": message.reply_to,
         });
-        let number = self.web.add_message(key, &content).await?;
+        let number = self.channel.add_message(key, &content).await?;
         Ok(Some(MessageId::shared(number.to_string())))
     }
 
@@ -91,11 +93,11 @@ impl Console {
     async fn take_room_affinity(&self) -> store::Result<()> {
         let mut commit = Commit::default();
         let room_affinity = affinity::of_chat(&Place::console().chat);
-        affinity::take(self.store(), &mut commit, &room_affinity);
+        affinity::claim(self.store(), &mut commit, &room_affinity);
         self.store().commit(commit).await
     }
 
-    fn event(&self, key: String, id: Option<MessageId>, message: Words) -> Event {
+    fn event(&self, key: String, id: Option<MessageId>, message: ConsoleMessage) -> Event {
         let mut spans = vec![Span::Text(message.text)];
         for upload in message.files {
             spans.push(Span::File(File {
@@ -132,24 +134,27 @@ impl Console {
 }
 
 pub(super) async fn list(State(console): ConsoleState) -> JsonResult {
-    let messages = console.web.recent_messages().await?;
+    let messages = console.channel.recent_messages().await?;
     Ok(Json(json!(messages)))
 }
 
-pub(super) async fn post(State(console): ConsoleState, Json(message): Json<Words>) -> JsonResult {
+pub(super) async fn post(
+    State(console): ConsoleState,
+    Json(message): Json<ConsoleMessage>,
+) -> JsonResult {
     let is_empty = message.text.trim().is_empty() && message.files.is_empty();
     if is_empty || message.files.len() > MAX_FILES {
         let problem = format!("Write something, or attach up to {MAX_FILES} files.");
         return Err(ApiError::bad_request(problem));
     }
-    match console.say(message).await? {
+    match console.post_message(message).await? {
         Some(refusal) => Err(ApiError::new(StatusCode::CONFLICT, refusal)),
         None => Ok(Json(json!(null))),
     }
 }
 
 pub(super) async fn upload(State(console): ConsoleState, bytes: Bytes) -> JsonResult {
-    let saved = console.web.save_file(bytes.into()).await;
+    let saved = console.channel.save_file(bytes.into()).await;
     let key = saved.map_err(ApiError::bad_request)?;
     Ok(Json(json!(key)))
 }
@@ -158,7 +163,7 @@ pub(super) async fn download(
     State(console): ConsoleState,
     Path(key): Path<String>,
 ) -> Result<impl IntoResponse, ApiError> {
-    let Some(bytes) = console.web.read_file(&key).await else {
+    let Some(bytes) = console.channel.read_file(&key).await else {
         return Err(ApiError::not_found());
     };
     // A bot may have made the file, so the browser must never show it as a page.

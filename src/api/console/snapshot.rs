@@ -77,9 +77,9 @@ impl Snapshot {
         let day = LedgerDay::of(Timestamp::now(), config);
         let mut problems = Problems::check_store(store).await?;
 
-        let epochs = Epochs::read_to_stop(&mut store.begin(), &ChatId::console()).await;
+        let epochs = Epochs::read_or_replace_damaged(&mut store.begin(), &ChatId::console()).await;
         let epochs = problems.or_default(epochs.map(Some))?;
-        let mut halt = epochs.as_ref().and_then(Epochs::halted).cloned();
+        let mut halt = epochs.as_ref().and_then(Epochs::current_halt).cloned();
         if problems.is_halt_pending && halt.is_none() {
             halt = Some(pending_halt(config));
         }
@@ -161,7 +161,7 @@ impl Problems {
         if let Err(error) = store.check().await {
             problems.found.push(error.to_string());
         }
-        problems.or_default(Epochs::check(store).await)?;
+        problems.or_default(Epochs::check_readable(store).await)?;
         Ok(problems)
     }
 

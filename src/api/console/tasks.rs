@@ -96,7 +96,7 @@ fn stage_diagram(run: &Run, log: &[LogEntry]) -> Vec<Value> {
     for (index, stage) in stages.iter().enumerate() {
         let is_past = log
             .iter()
-            .any(|entry| entry.stage == stage.name && timeline::completes_stage(&entry.what));
+            .any(|entry| entry.stage == stage.name && timeline::completes_stage(&entry.event));
         let is_current = stage.name == run.stage().name;
         let is_usual = index <= last_usual && stage.when.is_none();
         if is_past || is_current || is_usual {
@@ -141,7 +141,7 @@ pub(super) async fn diff(
     let task = TaskScope::ALL.task(console.store(), id).await?;
     let config = console.inbox.config.get();
     let log = task.log(console.store()).await?;
-    if !log.iter().any(|entry| names_commit(&entry.what, &commit)) {
+    if !log.iter().any(|entry| names_commit(&entry.event, &commit)) {
         return Err(ApiError::not_found());
     }
     let Some(project) = task

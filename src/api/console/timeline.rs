@@ -87,7 +87,7 @@ pub fn completes_stage(event: &LogEvent) -> bool {
 
 /// `None` for an entry that the timeline leaves out. `explain` puts a block's reason into words.
 pub fn item_json(entry: &LogEntry, explain: impl Fn(&Block) -> String) -> Option<Value> {
-    let item = match &entry.what {
+    let item = match &entry.event {
         LogEvent::Note(note) => TimelineItem::with_text("note", note),
         LogEvent::Comment(comment) => TimelineItem {
             by: Some(&comment.by),

@@ -11,7 +11,7 @@ use super::sender::{self, RoleCache};
 use super::{command, talk};
 use crate::api::commands::{self, Command, CommandServices, Context, Intent};
 use crate::base::time::HOUR;
-use crate::chat::hearing::ObservedDelivery;
+use crate::chat::observed_delivery::ObservedDelivery;
 use crate::chat::settings::ChatSettings;
 use crate::chat::{Card, Contact, Epochs, Incoming, Text, access, outbox};
 use crate::config::Config;
@@ -144,7 +144,7 @@ async fn record_contact(
     place
         .record_direct_chat(transaction, &incoming.sender)
         .await?;
-    settings.note(transaction, place, ObservedDelivery::of(incoming));
+    settings.record_observed(transaction, place, ObservedDelivery::proved_by(incoming));
     Ok(())
 }
 

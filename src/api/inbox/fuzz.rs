@@ -29,7 +29,7 @@ fn mentions_and_commands() {
         let typed = ParsedMessage::new(&[Span::Text(text.clone())], &config);
         typed.address(config.rooms.values().next().unwrap(), false, None);
 
-        for bot in &Mentions::in_prose(&text, &config.profiles).bots {
+        for bot in &Mentions::in_markdown(&text, &config.profiles).bots {
             assert!(config.profiles.get(bot).is_some());
         }
 

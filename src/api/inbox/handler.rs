@@ -106,7 +106,7 @@ impl<'a> MessageHandler<'a> {
     pub fn was_overtaken(&self) -> bool {
         let incoming = &self.context.incoming;
         let is_button_press = incoming.message.is_none();
-        !is_button_press && self.context.epochs.overtook(incoming.written_at())
+        !is_button_press && self.context.epochs.is_superseded(incoming.written_at())
     }
 
     pub async fn skip_as_overtaken(&mut self) -> Result<Disposition> {

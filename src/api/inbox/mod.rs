@@ -114,7 +114,7 @@ impl Inbox {
         };
 
         if message.command() == Some(Command::Claim) {
-            self.learn_leads(&config).await;
+            self.cache_leads(&config).await;
         }
         Ok(self.acknowledge(&incoming, decision))
     }

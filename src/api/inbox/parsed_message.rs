@@ -66,7 +66,7 @@ impl ParsedMessage {
         }
 
         let own_words = own_words(spans);
-        let typed_mentions = Mentions::in_prose(&own_words, &config.profiles);
+        let typed_mentions = Mentions::in_markdown(&own_words, &config.profiles);
         for bot in &typed_mentions.bots {
             mentions.add(bot);
         }
@@ -78,7 +78,7 @@ impl ParsedMessage {
         let has_handle = spans.iter().any(|span| matches!(span, Span::Handle(_)));
         let has_everyone = spans.contains(&Span::Everyone);
 
-        let (_, words) = Mentions::take(&own_words, &config.profiles);
+        let (_, words) = Mentions::extract(&own_words, &config.profiles);
         let mut intent = parse_command(&words, &mentions);
         // This copy cannot tell such a mention from one of our bots, so a stop is for all of them.
         if let Intent::Command(invocation) = &mut intent

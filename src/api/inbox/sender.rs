@@ -58,8 +58,7 @@ pub struct SenderAccess {
 impl Inbox {
     /// Caches the leads' roles, so that a lead whom only the store names can halt the fleet while
     /// the store cannot be read, even without having written before.
-    // RENAME learn_leads cache_leads
-    pub async fn learn_leads(&self, config: &Config) {
+    pub async fn cache_leads(&self, config: &Config) {
         match access::leads(&self.services.store, config).await {
             Ok(leads) => {
                 for lead in leads {

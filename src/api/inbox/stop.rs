@@ -146,7 +146,7 @@ impl PendingStop {
             _ => return Ok(DUPLICATE.into()),
         };
 
-        let epochs = Epochs::read_to_stop(&mut transaction, &place.chat).await?;
+        let epochs = Epochs::read_or_replace_damaged(&mut transaction, &place.chat).await?;
         let mut context = Context {
             transaction,
             services: &self.services,

@@ -76,7 +76,7 @@ fn is_still_to_wake(handler: &MessageHandler<'_>, bot: &BotId) -> bool {
         return false;
     }
     match &handler.seen.recorded {
-        Some(snapshot) => handler.context.epochs.allow(&snapshot.for_bot(bot)),
+        Some(snapshot) => handler.context.epochs.is_current(&snapshot.for_bot(bot)),
         None => true,
     }
 }
@@ -111,7 +111,7 @@ async fn wake(
 
     if !is_discussion {
         let written = handler.context.incoming.written_at();
-        bots.retain(|bot| !handler.context.epochs.overtook_for(bot, written));
+        bots.retain(|bot| !handler.context.epochs.is_superseded_for(bot, written));
         if bots.is_empty() {
             return skip_for_stopped_bots(handler).await;
         }
@@ -159,15 +159,15 @@ async fn record_and_request_turns(
     addressees: Vec<BotId>,
 ) -> Result<Disposition> {
     let entry = transcript_entry(&handler.context, role);
-    let snapshot = handler.context.epochs.stamp(room.lead());
+    let snapshot = handler.context.epochs.snapshot(room.lead());
     let incoming = &handler.context.incoming;
     let request = IncomingRequest {
-        cause: random::fingerprint(&incoming.key),
+        trigger_id: random::fingerprint(&incoming.key),
         asker: Some(incoming.sender.clone()),
         place: incoming.place.clone(),
         message: incoming.message.clone(),
         addressees,
-        may_grow: handler.message.mentions_others && !incoming.place.direct,
+        may_gain_addressees: handler.message.mentions_others && !incoming.place.direct,
     };
 
     let mut room_transaction = handler.context.room_transaction(room).await?;
@@ -184,7 +184,7 @@ async fn record_and_request_turns(
         .seen
         .woken_bots
         .extend_from_slice(&request.addressees);
-    room_transaction.call(request).await?;
+    room_transaction.add_request(request).await?;
     Ok(Disposition::Handled)
 }
 
@@ -201,12 +201,12 @@ async fn record_only(
         return Ok(Disposition::Ignored("stale"));
     }
     // The mention may be of one of our bots, which would read it and perhaps act after the halt.
-    if handler.context.epochs.halted().is_some() && handler.message.mentions_others {
+    if handler.context.epochs.current_halt().is_some() && handler.message.mentions_others {
         return Ok(Disposition::Ignored("halted"));
     }
 
     let entry = transcript_entry(&handler.context, role);
-    let snapshot = handler.context.epochs.stamp(room.lead());
+    let snapshot = handler.context.epochs.snapshot(room.lead());
     let mut room_transaction = handler.context.room_transaction(room).await?;
     room_transaction.record(&entry).await?;
     handler.seen.recorded = Some(snapshot);

@@ -6,13 +6,13 @@ use serde::Deserialize;
 
 use super::message_cap::{CAP_REACHED, open_room};
 use crate::agent::Agent;
-use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
+use crate::agent::tool::{Plan, PlanResult, StoreChange, ToolArguments, ToolEffect, ToolResult};
 use crate::chat::Epochs;
 use crate::config::debate::DebateMode;
 use crate::store::{Result, Transaction};
-use crate::team::debate::docket::{DebateIndex, DebateRequest};
+use crate::team::debate::index::{DebateIndex, DebateRequest};
 use crate::team::debate::{DebateRecord, DebateRefusal};
-use crate::team::room::StartError;
+use crate::team::room::StartTaskError;
 
 /// Have a hard choice debated. The verdict comes to this chat.
 #[derive(Deserialize, JsonSchema)]
@@ -25,17 +25,17 @@ pub struct Debate {
     teams: Option<Vec<String>>,
 }
 
-impl Arguments for Debate {
+impl ToolArguments for Debate {
     const NAME: &str = "debate";
     const EFFECT: ToolEffect = ToolEffect::Speaks;
 
-    async fn plan<'a>(self, _: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, _: &'a Agent<'a>) -> PlanResult<'a> {
         let mut mode = None;
         if let Some(name) = &self.mode
             && !name.trim().is_empty()
         {
             let parsed = DebateMode::parse(name);
-            mode = Some(parsed.map_err(|_| DebateRefusal::of_mode(name).to_string())?);
+            mode = Some(parsed.map_err(|_| DebateRefusal::unknown_mode(name).to_string())?);
         }
         let start = StartDebate {
             question: self.question.clone(),
@@ -52,7 +52,7 @@ struct StartDebate {
     teams: Vec<String>,
 }
 
-impl Change for StartDebate {
+impl StoreChange for StartDebate {
     fn apply<'t>(
         &'t self,
         agent: &'t Agent,
@@ -71,7 +71,7 @@ impl Change for StartDebate {
             let index = DebateIndex::read(transaction).await?;
             let store = &agent.services.store;
             let record = match index
-                .admit(store, config, &agent.room, place, request)
+                .prepare(store, config, &agent.room, place, request)
                 .await?
             {
                 Ok(record) => record,
@@ -83,12 +83,12 @@ impl Change for StartDebate {
             let epochs = Epochs::read(transaction, &place.chat).await?;
             let mut room = open_room(agent, transaction, &epochs).await?;
             match room
-                .start_task(&context.turn, "a debate, in whatever words")
+                .start_task(&context.run_id, "a debate, in whatever words")
                 .await?
             {
                 Ok(()) => {}
-                Err(StartError::Capped) => return Ok(Err(CAP_REACHED.into())),
-                Err(StartError::Taken(bot)) => {
+                Err(StartTaskError::Capped) => return Ok(Err(CAP_REACHED.into())),
+                Err(StartTaskError::AlreadyStartedBy(bot)) => {
                     return Ok(Err(format!(
                         "Not started: @{bot} has already taken this request in hand."
                     )));
@@ -96,7 +96,7 @@ impl Change for StartDebate {
             }
 
             let record = DebateRecord {
-                messages: room.messages_left(&context.turn),
+                max_messages: room.messages_left(&context.run_id),
                 ..record
             };
             let number = record.number;

@@ -6,13 +6,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::Agent;
-use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
+use crate::agent::tool::{Plan, PlanResult, StoreChange, ToolArguments, ToolEffect, ToolResult};
 use crate::base::text::truncate_end;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Text};
 use crate::config::BotId;
 use crate::store::{Result, Transaction};
-use crate::team::board::boundary::{Boundary, REFUSALS};
+use crate::team::board::role_override::{REFUSALS_BEFORE_OVERRIDE, RoleRefusals};
 use crate::team::board::roles;
 
 const MAX_ROLE_CHARS: usize = 40;
@@ -25,16 +25,16 @@ pub struct Decline {
     role: String,
 }
 
-impl Arguments for Decline {
+impl ToolArguments for Decline {
     const NAME: &str = "decline";
     const EFFECT: ToolEffect = ToolEffect::Speaks;
 
-    async fn plan<'a>(self, _: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, _: &'a Agent<'a>) -> PlanResult<'a> {
         Ok(Plan::in_store(self.role.clone(), self))
     }
 }
 
-impl Change for Decline {
+impl StoreChange for Decline {
     fn apply<'t>(
         &'t self,
         agent: &'t Agent,
@@ -59,17 +59,17 @@ pub(super) async fn count_refusal(
     let role = role.trim().trim_start_matches('@');
     let role = truncate_end(role, MAX_ROLE_CHARS).to_lowercase();
 
-    let mut boundary = Boundary::read(transaction, &context.place.chat, bot).await?;
+    let mut boundary = RoleRefusals::read(transaction, &context.place.chat, bot).await?;
     if let Some((lead, reason)) = &boundary.overridden {
         return Ok(format!(
             "{lead} has overridden this for one task ({reason}). Call task_start with {bot} as \
              its owner."
         ));
     }
-    let is_new_request = boundary.count(&context.origin);
+    let is_new_request = boundary.count_refusal(&context.origin);
     boundary.write(transaction, &context.place.chat, bot);
 
-    if boundary.refusals < REFUSALS {
+    if boundary.refusals < REFUSALS_BEFORE_OVERRIDE {
         let holder = match roles::holder(&role, &context.config, &agent.room) {
             Some(holder) => format!(", which {holder} holds"),
             None => String::new(),
@@ -79,7 +79,7 @@ pub(super) async fn count_refusal(
              owner hands it there."
         ));
     }
-    if boundary.refusals == REFUSALS {
+    if boundary.refusals == REFUSALS_BEFORE_OVERRIDE {
         return Ok(format!(
             "Decline again, and explain the risk: if {bot} does the work of `{role}`, nobody does \
              {bot}'s part, or it checks itself."

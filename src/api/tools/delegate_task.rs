@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::policy::rules::ToolAction;
-use crate::agent::tool::{Arguments, Plan, Planned, ToolEffect, ToolResult};
+use crate::agent::tool::{Plan, PlanResult, ToolArguments, ToolEffect, ToolResult};
 use crate::agent::{
     Agent, Engine, Failure, History, Instructions, Interruption, Reply, RequiredEnding, RunError,
     prompt,
@@ -33,11 +33,11 @@ pub struct DelegateTask {
     cheap: Option<bool>,
 }
 
-impl Arguments for DelegateTask {
+impl ToolArguments for DelegateTask {
     const NAME: &str = "delegate_task";
     const EFFECT: ToolEffect = ToolEffect::Acts;
 
-    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> PlanResult<'a> {
         let has_empty_task = self.tasks.iter().any(|task| task.trim().is_empty());
         if !(1..=MAX_TASKS).contains(&self.tasks.len()) || has_empty_task {
             return Err(format!("Give 1 to {MAX_TASKS} tasks, none of them empty."));
@@ -109,7 +109,7 @@ async fn run_child(child: &Agent<'_>, task: &str) -> ToolResult {
     let brief = format!("{task}\n\n[The folder of the agent that sent you is {parent_folder}.]");
 
     let mut history = History::default();
-    history.begin(&child.identity.name, Message::user(brief), 0);
+    history.begin_turn(&child.identity.name, Message::user(brief), 0);
     match child.run(&mut history).await {
         Ok(Reply::Spoke(speech)) => Ok(match speech.fallback {
             Some(model) => format!("[by the fallback model \"{model}\"] {}", speech.text),

@@ -5,7 +5,7 @@ use futures_util::future::BoxFuture;
 use crate::agent::Agent;
 use crate::agent::mcp::RemoteTool;
 use crate::agent::policy::rules::ToolAction;
-use crate::agent::tool::{Plan, Planned, Tool, ToolEffect};
+use crate::agent::tool::{Plan, PlanResult, Tool, ToolEffect};
 use crate::model::ToolSpec;
 
 impl Tool for RemoteTool {
@@ -21,7 +21,7 @@ impl Tool for RemoteTool {
         }
     }
 
-    fn plan<'a>(&'a self, arguments: &'a str, _: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>> {
+    fn plan<'a>(&'a self, arguments: &'a str, _: &'a Agent<'a>) -> BoxFuture<'a, PlanResult<'a>> {
         let action = ToolAction::External {
             destructive: self.destructive,
         };

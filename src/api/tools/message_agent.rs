@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::message_cap::{CAP_REACHED, open_room};
 use crate::agent::Agent;
-use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
+use crate::agent::tool::{Plan, PlanResult, StoreChange, ToolArguments, ToolEffect, ToolResult};
 use crate::chat::Epochs;
 use crate::config::BotId;
 use crate::store::{Result, Transaction};
@@ -22,11 +22,11 @@ pub struct MessageAgent {
     message: String,
 }
 
-impl Arguments for MessageAgent {
+impl ToolArguments for MessageAgent {
     const NAME: &str = "message_agent";
     const EFFECT: ToolEffect = ToolEffect::Speaks;
 
-    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> PlanResult<'a> {
         let profile = agent.context.config.profiles.find(&self.target);
         let Some(target) = profile.filter(|profile| agent.room.bots.contains(&profile.id)) else {
             let teammates = list_teammates(agent);
@@ -69,7 +69,7 @@ struct HandOff {
     message: String,
 }
 
-impl Change for HandOff {
+impl StoreChange for HandOff {
     fn apply<'t>(
         &'t self,
         agent: &'t Agent,
@@ -81,7 +81,7 @@ impl Change for HandOff {
             let epochs = Epochs::read(transaction, &context.place.chat).await?;
             let mut room = open_room(agent, transaction, &epochs).await?;
             let outcome = room
-                .hand_off(&context.turn, target, self.message.clone())
+                .hand_off(&context.run_id, target, self.message.clone())
                 .await?;
 
             Ok(match outcome {

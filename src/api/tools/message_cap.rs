@@ -35,7 +35,7 @@ pub(super) async fn spend_message(
 ) -> store::Result<bool> {
     let epochs = Epochs::read(transaction, &agent.context.place.chat).await?;
     let mut room = open_room(agent, transaction, &epochs).await?;
-    room.spend_message(&agent.context.turn).await
+    room.spend_message(&agent.context.run_id).await
 }
 
 /// Writes a change to the board, unless `outcome` is a refusal. In a chat it costs a message.

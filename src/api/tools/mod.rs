@@ -32,7 +32,9 @@ use futures_util::future::BoxFuture;
 
 use self::submit::Submit;
 use crate::agent::mcp::McpServers;
-use crate::agent::tool::{AgentMode, Arguments, Extras, Tool, ToolEffect, Toolbox, derive};
+use crate::agent::tool::{
+    AgentMode, StageExtras, Tool, ToolArguments, ToolEffect, Toolbox, derive_tool,
+};
 use crate::config::workflow::SubmissionKind;
 use crate::config::{Profile, Room};
 use crate::team::workflow::{Completion, Design, Objection, Order, Review, Ruling, Work};
@@ -79,53 +81,59 @@ impl Tools {
     pub fn new(servers: Arc<McpServers>) -> Self {
         use Offer::{Always, InStages, Set};
         let built_in = vec![
-            (Always, derive::<message_agent::MessageAgent>()),
-            (Always, derive::<remember::Remember>()),
-            (Always, derive::<skill_view::SkillView>()),
-            (Set("read"), derive::<read_file::ReadFile>()),
-            (Set("read"), derive::<search_files::SearchFiles>()),
-            (Set("read"), derive::<send_file::SendFile>()),
-            (Set("write"), derive::<write_file::WriteFile>()),
-            (Set("write"), derive::<patch::Patch>()),
-            (Set("terminal"), derive::<terminal::Terminal>()),
-            (Set("web"), derive::<web_fetch::WebFetch>()),
-            (Set("delegation"), derive::<delegate_task::DelegateTask>()),
-            (Always, derive::<task_start::TaskStart>()),
-            (Always, derive::<decline::Decline>()),
-            (Always, derive::<task_show::TaskShow>()),
-            (Always, derive::<task_comment::TaskComment>()),
-            (Set("board"), derive::<task_create::TaskCreate>()),
-            (Set("board"), derive::<task_update::TaskUpdate>()),
-            (Set("routine"), derive::<routine::Routine>()),
-            (Set("board"), derive::<debate::Debate>()),
+            (Always, derive_tool::<message_agent::MessageAgent>()),
+            (Always, derive_tool::<remember::Remember>()),
+            (Always, derive_tool::<skill_view::SkillView>()),
+            (Set("read"), derive_tool::<read_file::ReadFile>()),
+            (Set("read"), derive_tool::<search_files::SearchFiles>()),
+            (Set("read"), derive_tool::<send_file::SendFile>()),
+            (Set("write"), derive_tool::<write_file::WriteFile>()),
+            (Set("write"), derive_tool::<patch::Patch>()),
+            (Set("terminal"), derive_tool::<terminal::Terminal>()),
+            (Set("web"), derive_tool::<web_fetch::WebFetch>()),
+            (
+                Set("delegation"),
+                derive_tool::<delegate_task::DelegateTask>(),
+            ),
+            (Always, derive_tool::<task_start::TaskStart>()),
+            (Always, derive_tool::<decline::Decline>()),
+            (Always, derive_tool::<task_show::TaskShow>()),
+            (Always, derive_tool::<task_comment::TaskComment>()),
+            (Set("board"), derive_tool::<task_create::TaskCreate>()),
+            (Set("board"), derive_tool::<task_update::TaskUpdate>()),
+            (Set("routine"), derive_tool::<routine::Routine>()),
+            (Set("board"), derive_tool::<debate::Debate>()),
             (
                 InStages(&SubmissionKind::ALL),
-                derive::<task_block::TaskBlock>(),
+                derive_tool::<task_block::TaskBlock>(),
             ),
             (
                 InStages(&[SubmissionKind::Order]),
-                derive::<Submit<Order>>(),
+                derive_tool::<Submit<Order>>(),
             ),
             (
                 InStages(&[SubmissionKind::Design]),
-                derive::<Submit<Design>>(),
+                derive_tool::<Submit<Design>>(),
             ),
             (
                 InStages(&[SubmissionKind::Work]),
-                derive::<Submit<Objection>>(),
+                derive_tool::<Submit<Objection>>(),
             ),
-            (InStages(&[SubmissionKind::Work]), derive::<Submit<Work>>()),
+            (
+                InStages(&[SubmissionKind::Work]),
+                derive_tool::<Submit<Work>>(),
+            ),
             (
                 InStages(&[SubmissionKind::Review]),
-                derive::<Submit<Review>>(),
+                derive_tool::<Submit<Review>>(),
             ),
             (
                 InStages(&[SubmissionKind::Ruling, SubmissionKind::Decision]),
-                derive::<Submit<Ruling>>(),
+                derive_tool::<Submit<Ruling>>(),
             ),
             (
                 InStages(&[SubmissionKind::Result]),
-                derive::<Submit<Completion>>(),
+                derive_tool::<Submit<Completion>>(),
             ),
         ];
         Self { built_in, servers }
@@ -154,7 +162,10 @@ impl Toolbox for Tools {
                             tools.push(tool.clone());
                         }
                     }
-                    AgentMode::Stage { form: kind, extras } => {
+                    AgentMode::Stage {
+                        submission_kind: kind,
+                        extras,
+                    } => {
                         if is_offered_in_stage(*offer, &**tool, profile, kind, extras) {
                             tools.push(submit_extras::extend(tool.clone(), extras));
                         }
@@ -193,7 +204,7 @@ fn is_offered_in_stage(
     tool: &dyn Tool,
     profile: &Profile,
     kind: SubmissionKind,
-    extras: Extras,
+    extras: StageExtras,
 ) -> bool {
     let name = tool.spec().name.as_str();
     if name == task_comment::TaskComment::NAME || name == task_create::TaskCreate::NAME {

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::write_file::plan_edit;
 use crate::agent::Agent;
-use crate::agent::tool::{Arguments, Planned, ToolEffect};
+use crate::agent::tool::{PlanResult, ToolArguments, ToolEffect};
 
 /// Replace exact text in a file of your folder. Keep each edit small.
 #[derive(Deserialize, JsonSchema)]
@@ -17,11 +17,11 @@ pub struct Patch {
     all: Option<bool>,
 }
 
-impl Arguments for Patch {
+impl ToolArguments for Patch {
     const NAME: &str = "patch";
     const EFFECT: ToolEffect = ToolEffect::Acts;
 
-    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> PlanResult<'a> {
         let replaces_all = self.all == Some(true);
         let edit = agent.on_files(move |workspace| {
             workspace.plan_patch(&self.path, &self.old, &self.new, replaces_all)

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::agent::Agent;
 use crate::agent::policy::rules::ToolAction;
-use crate::agent::tool::{Arguments, Plan, Planned, ToolEffect};
+use crate::agent::tool::{Plan, PlanResult, ToolArguments, ToolEffect};
 
 /// Read a text file with line numbers, a page at a time, or list a folder.
 #[derive(Deserialize, JsonSchema)]
@@ -18,11 +18,11 @@ pub struct ReadFile {
     limit: Option<usize>,
 }
 
-impl Arguments for ReadFile {
+impl ToolArguments for ReadFile {
     const NAME: &str = "read_file";
     const EFFECT: ToolEffect = ToolEffect::Reads;
 
-    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> PlanResult<'a> {
         let detail = self.path.clone();
         let max_chars = agent.max_result_chars();
         let run = async move {

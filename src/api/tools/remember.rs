@@ -9,7 +9,7 @@ use super::message_cap::{CAP_REACHED, spend_message};
 use crate::agent::Agent;
 use crate::agent::policy::approval::ApprovalRequest;
 use crate::agent::policy::memory::{MAX_NOTE_CHARS, MemoryNote};
-use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
+use crate::agent::tool::{Plan, PlanResult, StoreChange, ToolArguments, ToolEffect, ToolResult};
 use crate::store::{Result, Transaction};
 
 const PROPOSED: &str =
@@ -21,11 +21,11 @@ pub struct Remember {
     text: String,
 }
 
-impl Arguments for Remember {
+impl ToolArguments for Remember {
     const NAME: &str = "remember";
     const EFFECT: ToolEffect = ToolEffect::Speaks;
 
-    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> PlanResult<'a> {
         let Some(note) = MemoryNote::new(Some(agent.context.bot.clone()), &self.text) else {
             return Err(format!(
                 "A note must be 1 to {MAX_NOTE_CHARS} characters long."
@@ -39,7 +39,7 @@ struct ProposeNote {
     note: MemoryNote,
 }
 
-impl Change for ProposeNote {
+impl StoreChange for ProposeNote {
     fn apply<'t>(
         &'t self,
         agent: &'t Agent,
@@ -52,7 +52,7 @@ impl Change for ProposeNote {
             }
 
             let context = agent.context;
-            let identity = format!("{} {}", context.turn, self.note.text);
+            let identity = format!("{} {}", context.run_id, self.note.text);
             let request = ApprovalRequest::for_note(
                 &identity,
                 &self.note,

@@ -6,7 +6,9 @@ use serde::Deserialize;
 
 use crate::agent::Agent;
 use crate::agent::policy::rules::ToolAction;
-use crate::agent::tool::{Arguments, Change, Perform, Plan, Planned, ToolEffect, ToolResult};
+use crate::agent::tool::{
+    Perform, Plan, PlanResult, StoreChange, ToolArguments, ToolEffect, ToolResult,
+};
 use crate::store::{Result, Transaction};
 use crate::team::routine::{RoutineAction, RoutineCommand, RoutineTransaction};
 
@@ -40,11 +42,11 @@ enum Action {
     Remove,
 }
 
-impl Arguments for Routine {
+impl ToolArguments for Routine {
     const NAME: &str = "routine";
     const EFFECT: ToolEffect = ToolEffect::Speaks;
 
-    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> PlanResult<'a> {
         let Some(command) = self.into_command(agent)? else {
             let run = async { list(agent).await.map_err(|error| error.to_string()) };
             return Ok(Plan::outside(ToolAction::Read, "list".into(), run));
@@ -140,7 +142,7 @@ async fn dry_run(command: &RoutineCommand, agent: &Agent<'_>) -> Result<ToolResu
     Ok(Ok(detail))
 }
 
-impl Change for RoutineCommand {
+impl StoreChange for RoutineCommand {
     fn apply<'t>(
         &'t self,
         agent: &'t Agent,

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::agent::Agent;
 use crate::agent::policy::rules::ToolAction;
-use crate::agent::tool::{Arguments, Plan, Planned, ToolEffect};
+use crate::agent::tool::{Plan, PlanResult, ToolArguments, ToolEffect};
 
 /// Search your folder and the project for a regular expression. An empty pattern lists files.
 #[derive(Deserialize, JsonSchema)]
@@ -16,11 +16,11 @@ pub struct SearchFiles {
     glob: Option<String>,
 }
 
-impl Arguments for SearchFiles {
+impl ToolArguments for SearchFiles {
     const NAME: &str = "search_files";
     const EFFECT: ToolEffect = ToolEffect::Reads;
 
-    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> PlanResult<'a> {
         let mut detail = self.pattern.clone();
         for filter in [&self.path, &self.glob].into_iter().flatten() {
             detail += &format!(" {filter}");

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::message_cap::{CAP_REACHED, spend_message};
 use crate::agent::Agent;
-use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
+use crate::agent::tool::{Plan, PlanResult, StoreChange, ToolArguments, ToolEffect, ToolResult};
 use crate::base::random;
 use crate::base::secret::redact;
 use crate::chat::outbox::{self, Delivery, Upload};
@@ -19,11 +19,11 @@ pub struct SendFile {
     path: String,
 }
 
-impl Arguments for SendFile {
+impl ToolArguments for SendFile {
     const NAME: &str = "send_file";
     const EFFECT: ToolEffect = ToolEffect::Speaks;
 
-    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> PlanResult<'a> {
         let path = self.path.clone();
         agent.environment.workspace.refresh_project_files().await?;
         let (name, bytes) = agent
@@ -61,7 +61,7 @@ impl QueueUpload {
     }
 }
 
-impl Change for QueueUpload {
+impl StoreChange for QueueUpload {
     fn apply<'t>(
         &'t self,
         agent: &'t Agent,
@@ -81,7 +81,7 @@ impl Change for QueueUpload {
             let card = Card::from_bot(Layout::Reply, &context.bot, format!("[file {name}]"));
             let mut delivery = Delivery::new(&context.place, card);
             delivery.file = Some(self.upload.clone());
-            delivery.stamp = Some(context.stamp.clone());
+            delivery.epoch_snapshot = Some(context.epoch_snapshot.clone());
             outbox::post(transaction, &delivery);
             Ok(Ok(format!("{name} is on its way to the chat.")))
         })

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::agent::Agent;
 use crate::agent::policy::rules::ToolAction;
-use crate::agent::tool::{Arguments, Plan, Planned, ToolEffect};
+use crate::agent::tool::{Plan, PlanResult, ToolArguments, ToolEffect};
 use crate::config::{SkillContent, suggest_names};
 
 /// Read one of your skills.
@@ -19,11 +19,11 @@ pub struct SkillView {
     offset: Option<usize>,
 }
 
-impl Arguments for SkillView {
+impl ToolArguments for SkillView {
     const NAME: &str = "skill_view";
     const EFFECT: ToolEffect = ToolEffect::Reads;
 
-    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> PlanResult<'a> {
         let skills = &agent.identity.profile.skills;
         let name = self.name.trim();
         let Some(skill) = skills

@@ -10,11 +10,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;
-use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
+use crate::agent::tool::{Plan, PlanResult, StoreChange, ToolArguments, ToolEffect, ToolResult};
 use crate::base::lock;
 use crate::config::{Actor, TaskId};
 use crate::store::{Result, Transaction};
-use crate::team::board::{BoardError, BoardTransaction, Task, deliverable, policy};
+use crate::team::board::{BoardError, BoardTransaction, Task, deliverable, merge_mode};
 use crate::team::workflow::{
     Completion, Design, Event, Flaw, HandOff, Objection, Order, Review, Ruling, Submission,
     SubmissionExtras, Work,
@@ -82,7 +82,7 @@ impl Form for Work {
     const TOOL_NAME: &str = "submit_work";
 
     async fn into_submission(self, agent: &Agent<'_>, task: &Task) -> Result<Submission, String> {
-        deliverable::capture(agent, task, self).await
+        deliverable::commit_work(agent, task, self).await
     }
 }
 
@@ -100,7 +100,7 @@ impl Form for Review {
     const TOOL_NAME: &str = "submit_review";
 
     async fn into_submission(self, agent: &Agent<'_>, _: &Task) -> Result<Submission, String> {
-        deliverable::vet(agent, &self.falsification)?;
+        deliverable::check_cases(agent, &self.falsification)?;
         Ok(Submission::Review(self))
     }
 }
@@ -119,16 +119,16 @@ impl Form for Completion {
     const TOOL_NAME: &str = "task_complete";
 
     async fn into_submission(self, agent: &Agent<'_>, task: &Task) -> Result<Submission, String> {
-        let completion = deliverable::keep(agent, task, self).await?;
+        let completion = deliverable::save_artifacts(agent, task, self).await?;
         Ok(Submission::Result(completion))
     }
 }
 
-impl<F: Form> Arguments for Submit<F> {
+impl<F: Form> ToolArguments for Submit<F> {
     const NAME: &str = F::TOOL_NAME;
     const EFFECT: ToolEffect = ToolEffect::Concludes;
 
-    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> PlanResult<'a> {
         let detail = serde_json::to_string(&self.form).unwrap_or_default();
         let task = load_own_task(agent).await?;
         if let Some(next) = &self.next {
@@ -185,7 +185,7 @@ pub(super) struct EndStage {
     pub event: Event,
 }
 
-impl Change for EndStage {
+impl StoreChange for EndStage {
     fn apply<'t>(
         &'t self,
         agent: &'t Agent,
@@ -198,10 +198,10 @@ impl Change for EndStage {
 
             let amendments_read = lock(&context.progress).amendments_read;
             let task = board.task(self.task).await?;
-            if task.amendments() > amendments_read {
+            if task.amendment_count() > amendments_read {
                 return Ok(Err(UNREAD_AMENDMENT.into()));
             }
-            policy::refresh_merge(&mut board, &context.config, task).await?;
+            merge_mode::refresh_and_put(&mut board, &context.config, task).await?;
 
             let applied = board.apply(self.task, self.event.clone()).await;
             if let Err(refusal) = BoardError::split(applied)? {

@@ -8,16 +8,16 @@ use serde_json::{Value, json};
 
 use super::submit::Submit;
 use crate::agent::Agent;
-use crate::agent::tool::{Arguments, Extras, Planned, Tool, ToolEffect, schema_of};
+use crate::agent::tool::{PlanResult, StageExtras, Tool, ToolArguments, ToolEffect, schema_of};
 use crate::model::ToolSpec;
 use crate::team::workflow::{Completion, Flaw, HandOff};
 
 /// Returns `tool` with the arguments for `extras`, if it submits a stage. Any other tool is
 /// returned as it is.
-pub fn extend(tool: Arc<dyn Tool>, extras: Extras) -> Arc<dyn Tool> {
+pub fn extend(tool: Arc<dyn Tool>, extras: StageExtras) -> Arc<dyn Tool> {
     let spec = tool.spec();
     let takes_extras = spec.name.starts_with("submit_") || spec.name == Submit::<Completion>::NAME;
-    if !takes_extras || extras == Extras::default() {
+    if !takes_extras || extras == StageExtras::default() {
         return tool;
     }
 
@@ -76,7 +76,11 @@ impl Tool for ExtendedTool {
         self.tool.effect()
     }
 
-    fn plan<'a>(&'a self, arguments: &'a str, agent: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>> {
+    fn plan<'a>(
+        &'a self,
+        arguments: &'a str,
+        agent: &'a Agent<'a>,
+    ) -> BoxFuture<'a, PlanResult<'a>> {
         self.tool.plan(arguments, agent)
     }
 }

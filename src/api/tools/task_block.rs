@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::submit::EndStage;
 use crate::agent::Agent;
-use crate::agent::tool::{Arguments, Plan, Planned, ToolEffect};
+use crate::agent::tool::{Plan, PlanResult, ToolArguments, ToolEffect};
 use crate::team::workflow::{BlockReason, Event};
 
 /// Stop, and ask a person. You go on from here with their answer.
@@ -16,11 +16,11 @@ pub struct TaskBlock {
     reason: String,
 }
 
-impl Arguments for TaskBlock {
+impl ToolArguments for TaskBlock {
     const NAME: &str = "task_block";
     const EFFECT: ToolEffect = ToolEffect::Concludes;
 
-    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> PlanResult<'a> {
         let task = match &agent.context.assignment {
             Some(assignment) if !self.reason.trim().is_empty() => assignment.task,
             _ => return Err("Give the reason.".into()),

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::message_cap::finish_board_change;
 use crate::agent::Agent;
-use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
+use crate::agent::tool::{Plan, PlanResult, StoreChange, ToolArguments, ToolEffect, ToolResult};
 use crate::config::TaskId;
 use crate::store::{Result, Transaction};
 use crate::team::board::view::TaskScope;
@@ -19,16 +19,16 @@ pub struct TaskComment {
     text: String,
 }
 
-impl Arguments for TaskComment {
+impl ToolArguments for TaskComment {
     const NAME: &str = "task_comment";
     const EFFECT: ToolEffect = ToolEffect::Speaks;
 
-    async fn plan<'a>(self, _: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, _: &'a Agent<'a>) -> PlanResult<'a> {
         Ok(Plan::in_store(format!("#{} {}", self.id, self.text), self))
     }
 }
 
-impl Change for TaskComment {
+impl StoreChange for TaskComment {
     fn apply<'t>(
         &'t self,
         agent: &'t Agent,
@@ -42,12 +42,12 @@ impl Change for TaskComment {
                 text: self.text.clone(),
                 // Only a comment on a person's behalf changes the work order. A bot in a stage
                 // cannot rewrite what it is held to, and nor can a routine.
-                amends: context.asker.is_some(),
+                is_amendment: context.asker.is_some(),
                 attached: None,
             };
 
             let mut board = BoardTransaction::open(transaction, &context.config).await?;
-            let scope = TaskScope::from(store, &context.config, &context.place).await?;
+            let scope = TaskScope::of_place(store, &context.config, &context.place).await?;
             let added = match scope.task(store, self.id).await {
                 Ok(_) => board.comment(self.id, comment).await,
                 Err(error) => Err(error),

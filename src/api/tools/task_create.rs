@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::message_cap::finish_board_change;
 use crate::agent::Agent;
-use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
+use crate::agent::tool::{Plan, PlanResult, StoreChange, ToolArguments, ToolEffect, ToolResult};
 use crate::config::TaskId;
 use crate::store::{Result, Transaction};
 use crate::team::board::{BoardError, BoardTransaction, TaskOptions, TaskRequest};
@@ -24,16 +24,16 @@ pub struct TaskCreate {
     after: Vec<TaskId>,
 }
 
-impl Arguments for TaskCreate {
+impl ToolArguments for TaskCreate {
     const NAME: &str = "task_create";
     const EFFECT: ToolEffect = ToolEffect::Speaks;
 
-    async fn plan<'a>(self, _: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, _: &'a Agent<'a>) -> PlanResult<'a> {
         Ok(Plan::in_store(self.request.clone(), self))
     }
 }
 
-impl Change for TaskCreate {
+impl StoreChange for TaskCreate {
     fn apply<'t>(
         &'t self,
         agent: &'t Agent,
@@ -48,7 +48,7 @@ impl Change for TaskCreate {
                 ..TaskOptions::default()
             };
             let request = TaskRequest {
-                is_for_later: true,
+                is_for_backlog: true,
                 ..TaskRequest::new(self.request.clone(), options, &context.place)
             };
 

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::agent::Agent;
 use crate::agent::policy::rules::ToolAction;
-use crate::agent::tool::{Arguments, Plan, Planned, ToolEffect};
+use crate::agent::tool::{Plan, PlanResult, ToolArguments, ToolEffect};
 use crate::config::TaskId;
 use crate::model::ledger::spent_on_task;
 use crate::team::board::view::{self, TaskScope};
@@ -19,11 +19,11 @@ pub struct TaskShow {
     id: Option<TaskId>,
 }
 
-impl Arguments for TaskShow {
+impl ToolArguments for TaskShow {
     const NAME: &str = "task_show";
     const EFFECT: ToolEffect = ToolEffect::Reads;
 
-    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> PlanResult<'a> {
         let detail = self.id.map(|id| format!("#{id}")).unwrap_or_default();
         let run = async move {
             let text = match self.id {
@@ -39,7 +39,7 @@ impl Arguments for TaskShow {
 async fn show_task(agent: &Agent<'_>, id: TaskId) -> Result<String, BoardError> {
     let store = &agent.services.store;
     let context = agent.context;
-    let scope = TaskScope::from(store, &context.config, &context.place).await?;
+    let scope = TaskScope::of_place(store, &context.config, &context.place).await?;
     let task = scope.task(store, id).await?;
 
     // The log of its own task holds the other stages' verdicts, and a second review must not lean
@@ -49,21 +49,21 @@ async fn show_task(agent: &Agent<'_>, id: TaskId) -> Result<String, BoardError> 
     {
         return Ok("That is your own task. Your first message has it.".into());
     }
-    Ok(report::write(store, &context.config, &task).await?)
+    Ok(report::render(store, &context.config, &task).await?)
 }
 
 /// Lists the open tasks, and then the backlog.
 async fn list_tasks(agent: &Agent<'_>) -> Result<String, BoardError> {
     let store = &agent.services.store;
     let context = agent.context;
-    let scope = TaskScope::from(store, &context.config, &context.place).await?;
-    let open = scope.open(store).await?;
+    let scope = TaskScope::of_place(store, &context.config, &context.place).await?;
+    let open = scope.open_tasks(store).await?;
     let backlog = scope.backlog(store, MAX_LISTED_TASKS).await?;
 
     let mut lines = Vec::new();
     for id in open.into_iter().chain(backlog).take(MAX_LISTED_TASKS) {
         if let Some(task) = Task::load(store, id).await? {
-            lines.push(view::line(&task, spent_on_task(store, id).await?));
+            lines.push(view::summary_line(&task, spent_on_task(store, id).await?));
         }
     }
     if lines.is_empty() {

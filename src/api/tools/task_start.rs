@@ -7,12 +7,12 @@ use serde::Deserialize;
 use super::decline::count_refusal;
 use super::message_cap::{CAP_REACHED, open_room};
 use crate::agent::Agent;
-use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
+use crate::agent::tool::{Plan, PlanResult, StoreChange, ToolArguments, ToolEffect, ToolResult};
 use crate::chat::Epochs;
 use crate::config::TaskId;
 use crate::store::{Result, Transaction};
 use crate::team::board::{BoardError, BoardTransaction, TaskOptions, TaskRefusal, TaskRequest};
-use crate::team::room::{StartError, surroundings};
+use crate::team::room::{StartTaskError, recent_attachments};
 
 /// Start a task. The team works on it without this chat, and the gateway reports here.
 #[derive(Deserialize, JsonSchema)]
@@ -30,11 +30,11 @@ pub struct TaskStart {
     after: Vec<TaskId>,
 }
 
-impl Arguments for TaskStart {
+impl ToolArguments for TaskStart {
     const NAME: &str = "task_start";
     const EFFECT: ToolEffect = ToolEffect::Speaks;
 
-    async fn plan<'a>(self, _: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, _: &'a Agent<'a>) -> PlanResult<'a> {
         Ok(Plan::in_store(self.request.clone(), self))
     }
 }
@@ -43,7 +43,8 @@ impl TaskStart {
     /// The request, with the latest messages of the conversation attached.
     async fn task_request(&self, agent: &Agent<'_>) -> Result<TaskRequest> {
         let context = agent.context;
-        let attached = surroundings(&agent.services.store, &context.place.conversation()).await?;
+        let attached =
+            recent_attachments(&agent.services.store, &context.place.conversation()).await?;
         let options = TaskOptions {
             workflow: self.workflow.clone(),
             project: self.project.clone(),
@@ -52,14 +53,14 @@ impl TaskStart {
             ..TaskOptions::default()
         };
         Ok(TaskRequest {
-            by: context.asker.clone(),
+            requester: context.asker.clone(),
             attached,
             ..TaskRequest::new(self.request.clone(), options, &context.place)
         })
     }
 }
 
-impl Change for TaskStart {
+impl StoreChange for TaskStart {
     fn apply<'t>(
         &'t self,
         agent: &'t Agent,
@@ -72,7 +73,7 @@ impl Change for TaskStart {
             let created = board.create(&agent.room, request).await;
             let id = match BoardError::split(created)? {
                 Ok(id) => id,
-                Err(TaskRefusal::Boundary(bot, role)) => {
+                Err(TaskRefusal::OutsideRole(bot, role)) => {
                     let advice = count_refusal(agent, board.transaction, &bot, &role).await?;
                     return Ok(Err(format!("Not started. {advice}")));
                 }
@@ -82,7 +83,7 @@ impl Change for TaskStart {
             // The task is written only if the room lets it start.
             let epochs = Epochs::read(board.transaction, &context.place.chat).await?;
             let mut room = open_room(agent, board.transaction, &epochs).await?;
-            match room.start_task(&context.turn, &self.request).await? {
+            match room.start_task(&context.run_id, &self.request).await? {
                 Ok(()) => {
                     board.close().await?;
                     Ok(Ok(format!(
@@ -90,8 +91,8 @@ impl Change for TaskStart {
                          line, and mention nobody."
                     )))
                 }
-                Err(StartError::Capped) => Ok(Err(CAP_REACHED.into())),
-                Err(StartError::Taken(bot)) => Ok(Err(format!(
+                Err(StartTaskError::Capped) => Ok(Err(CAP_REACHED.into())),
+                Err(StartTaskError::AlreadyStartedBy(bot)) => Ok(Err(format!(
                     "Not started: @{bot} has already started a task for this request. Add to it \
                      with task_comment."
                 ))),

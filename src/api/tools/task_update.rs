@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::message_cap::finish_board_change;
 use crate::agent::Agent;
-use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
+use crate::agent::tool::{Plan, PlanResult, StoreChange, ToolArguments, ToolEffect, ToolResult};
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Text};
 use crate::config::TaskId;
@@ -46,11 +46,11 @@ impl Action {
     }
 }
 
-impl Arguments for TaskUpdate {
+impl ToolArguments for TaskUpdate {
     const NAME: &str = "task_update";
     const EFFECT: ToolEffect = ToolEffect::Speaks;
 
-    async fn plan<'a>(self, _: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, _: &'a Agent<'a>) -> PlanResult<'a> {
         let detail = format!("#{} {} {}", self.id, self.action.as_str(), self.answer());
         Ok(Plan::in_store(detail, self))
     }
@@ -62,7 +62,7 @@ impl TaskUpdate {
     }
 }
 
-impl Change for TaskUpdate {
+impl StoreChange for TaskUpdate {
     fn apply<'t>(
         &'t self,
         agent: &'t Agent,
@@ -77,7 +77,7 @@ impl Change for TaskUpdate {
 
             let by = context.bot.as_str();
             let mut board = BoardTransaction::open(transaction, &context.config).await?;
-            let scope = TaskScope::from(store, &context.config, &context.place).await?;
+            let scope = TaskScope::of_place(store, &context.config, &context.place).await?;
             let updated = match scope.task(store, self.id).await {
                 Ok(_) => match self.action {
                     Action::Unblock => board.unblock(self.id, by, self.answer()).await,

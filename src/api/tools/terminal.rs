@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::agent::Agent;
 use crate::agent::policy::rules::{PolicyDecision, ToolAction};
-use crate::agent::tool::{Arguments, Perform, Plan, Planned, ToolEffect, ToolResult};
+use crate::agent::tool::{Perform, Plan, PlanResult, ToolArguments, ToolEffect, ToolResult};
 use crate::config::HostRule;
 use crate::host::git::Mirror;
 use crate::host::sandbox::{CommandExit, CommandSpec, FinishedCommand};
@@ -25,11 +25,11 @@ pub struct Terminal {
     timeout: Option<u64>,
 }
 
-impl Arguments for Terminal {
+impl ToolArguments for Terminal {
     const NAME: &str = "terminal";
     const EFFECT: ToolEffect = ToolEffect::Acts;
 
-    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> PlanResult<'a> {
         let detail = self.command.clone();
         let action = ToolAction::Command {
             line: self.command.clone(),

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::agent::Agent;
 use crate::agent::policy::rules::ToolAction;
-use crate::agent::tool::{Arguments, Plan, Planned, ToolEffect};
+use crate::agent::tool::{Plan, PlanResult, ToolArguments, ToolEffect};
 
 /// Read a public web page as text.
 #[derive(Deserialize, JsonSchema)]
@@ -15,11 +15,11 @@ pub struct WebFetch {
     offset: Option<usize>,
 }
 
-impl Arguments for WebFetch {
+impl ToolArguments for WebFetch {
     const NAME: &str = "web_fetch";
     const EFFECT: ToolEffect = ToolEffect::Reads;
 
-    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> PlanResult<'a> {
         let detail = self.url.clone();
         let offset = self.offset.unwrap_or(0);
         let max_chars = agent.max_result_chars();

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::agent::Agent;
 use crate::agent::policy::rules::ToolAction;
-use crate::agent::tool::{Arguments, Plan, Planned, ToolEffect};
+use crate::agent::tool::{Plan, PlanResult, ToolArguments, ToolEffect};
 use crate::host::workspace::Edit;
 
 /// Create a file in your folder, or replace a short one. To change an existing file, use patch.
@@ -15,11 +15,11 @@ pub struct WriteFile {
     content: String,
 }
 
-impl Arguments for WriteFile {
+impl ToolArguments for WriteFile {
     const NAME: &str = "write_file";
     const EFFECT: ToolEffect = ToolEffect::Acts;
 
-    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> PlanResult<'a> {
         let edit = agent.on_files(move |workspace| workspace.plan_write(&self.path, &self.content));
         Ok(plan_edit(edit.await?, agent))
     }

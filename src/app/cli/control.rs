@@ -4,11 +4,11 @@
 use std::path::Path;
 
 use super::terminal;
-use crate::api::console::control::Call;
+use crate::api::console::control::ControlRequest;
 use crate::app::gateway::control;
 use crate::base::text::printable;
 use crate::config::Env;
-use crate::team::board::api;
+use crate::team::board::task_command;
 
 #[derive(clap::Subcommand)]
 pub enum ControlCommand {
@@ -30,7 +30,7 @@ pub enum ControlCommand {
     /// List, start and steer tasks
     Task {
         #[command(subcommand)]
-        call: Option<api::Call>,
+        call: Option<task_command::TaskCommand>,
         #[command(flatten)]
         format: OutputFormat,
     },
@@ -45,17 +45,17 @@ pub struct OutputFormat {
 
 pub fn run(home: &Path, command: ControlCommand) -> anyhow::Result<()> {
     let (request, format) = match command {
-        ControlCommand::Console(format) => (Call::Link, format),
-        ControlCommand::Status(format) => (Call::Status, format),
-        ControlCommand::Usage { days, format } => (Call::Usage { days }, format),
-        ControlCommand::Halt(format) => (Call::Halt, format),
-        ControlCommand::Resume(format) => (Call::Resume, format),
+        ControlCommand::Console(format) => (ControlRequest::Link, format),
+        ControlCommand::Status(format) => (ControlRequest::Status, format),
+        ControlCommand::Usage { days, format } => (ControlRequest::Usage { days }, format),
+        ControlCommand::Halt(format) => (ControlRequest::Halt, format),
+        ControlCommand::Resume(format) => (ControlRequest::Resume, format),
         ControlCommand::Task { call, format } => {
-            let call = call.unwrap_or(api::Call::List {
+            let call = call.unwrap_or(task_command::TaskCommand::List {
                 all: false,
                 board: None,
             });
-            (Call::Task(call), format)
+            (ControlRequest::Task(call), format)
         }
     };
 

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::api::console::{Console, Words};
+use crate::api::console::{Console, ConsoleMessage};
 use crate::app::gateway;
 use crate::base::{random, remove_folder};
 use crate::chat::Epochs;
@@ -157,17 +157,17 @@ fn run_git(repository: &Path, arguments: &[&str]) -> Result<()> {
 async fn play(console: Arc<Console>, script: Arc<Script>, headless: bool) -> Result<()> {
     let store = &console.inbox.services.store;
     let say = |text: &String| {
-        console.say(Words {
+        console.post_message(ConsoleMessage {
             text: text.clone(),
-            ..Words::default()
+            ..ConsoleMessage::default()
         })
     };
     if !headless {
         println!(
             "Open this link, and it begins. Ctrl-C ends it, and removes its files.\n\n    {}\n",
-            console.link()
+            console.sign_in_link()
         );
-        console.door.first_visit.cancelled().await;
+        console.auth.first_visit.cancelled().await;
     }
 
     say(&script.request).await?;
@@ -191,7 +191,7 @@ async fn play(console: Arc<Console>, script: Arc<Script>, headless: bool) -> Res
         commits.changed().await?;
     }
 
-    let report = report::write(store, &console.inbox.config.get(), &task).await?;
+    let report = report::render(store, &console.inbox.config.get(), &task).await?;
     println!("\n{report}");
     if task.state() != TaskState::Done {
         bail!("the demo's task did not finish; its report says why");

@@ -9,11 +9,11 @@ use anyhow::{Result, bail, ensure};
 use tokio::time::{Instant, sleep};
 
 use super::data_folder::DataFolder;
-use crate::api::console::control::{Call, FILE, ROUTE, perform};
+use crate::api::console::control::{ControlRequest, FILE, ROUTE, perform};
 use crate::api::tools;
 use crate::base::http::{HttpClients, describe_error};
 use crate::config::{Config, Env, FLEET_FILE, MISSING_HOME_FIX};
-use crate::team::board::api::Answer;
+use crate::team::board::task_command::CommandOutput;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -21,7 +21,7 @@ const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Has `request` carried out. If no gateway is running, its effect is stored, and any work that it
 /// asks for begins at the next start.
-pub async fn send(home: &Path, env: &Env, request: Call) -> Result<Answer> {
+pub async fn send(home: &Path, env: &Env, request: ControlRequest) -> Result<CommandOutput> {
     ensure!(
         home.join(FLEET_FILE).exists(),
         "{} has no fleet.toml. {MISSING_HOME_FIX}",
@@ -49,7 +49,11 @@ pub async fn send(home: &Path, env: &Env, request: Call) -> Result<Answer> {
     }
 }
 
-async fn send_to_gateway(address: &str, token: &str, request: &Call) -> Result<Answer> {
+async fn send_to_gateway(
+    address: &str,
+    token: &str,
+    request: &ControlRequest,
+) -> Result<CommandOutput> {
     let http_request = HttpClients::default()
         .get(&None)?
         .post(format!("http://{address}{ROUTE}"))

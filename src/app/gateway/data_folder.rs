@@ -60,7 +60,7 @@ impl DataFolder {
     pub async fn open_store(&self, config: &Config) -> Result<(Store, JobRunner)> {
         let (store, job_runner) = self.connect(config).await?;
         integrity::check_content(config, &store).await?;
-        control::take_up_halt(&store, config).await?;
+        control::restore_pending_halt(&store, config).await?;
         Ok((store, job_runner))
     }
 

@@ -7,9 +7,9 @@ use crate::agent::policy::approval;
 use crate::chat::outbox;
 use crate::jobs::{Supervisor, pause};
 use crate::store::{Error, Job, Result};
-use crate::team::auditor::{self, Auditor};
+use crate::team::auditor::{self, AuditRunner};
 use crate::team::board::{self, BoardRunner};
-use crate::team::room::{self, TurnRunner, queueing};
+use crate::team::room::{self, TurnRunner, wait_notice};
 use crate::team::{JOB_KINDS, debate, routine};
 
 /// Holds everything that is needed to perform any job.
@@ -17,7 +17,7 @@ pub struct JobRouter {
     pub supervisor: Supervisor,
     pub turns: TurnRunner,
     pub tasks: BoardRunner,
-    pub auditor: Auditor,
+    pub auditor: AuditRunner,
 }
 
 impl JobRouter {
@@ -27,22 +27,22 @@ impl JobRouter {
         let store = self.supervisor.store();
         let config = &self.supervisor.config.get();
         let queue = job.queue();
-        if queue.starts_with(room::QUEUE) {
+        if queue.starts_with(room::QUEUE_PREFIX) {
             Box::pin(self.turns.perform(job)).await
         } else if queue.starts_with(outbox::QUEUE_PREFIX) {
             Box::pin(self.supervisor.chats.deliver(job)).await
         } else if queue.starts_with(approval::QUEUE_PREFIX) {
             Box::pin(approval::expire(store, &job)).await
-        } else if queue.starts_with(board::QUEUE) {
+        } else if queue.starts_with(board::QUEUE_PREFIX) {
             Box::pin(self.tasks.perform(job)).await
-        } else if queue.starts_with(auditor::QUEUE) {
+        } else if queue.starts_with(auditor::QUEUE_PREFIX) {
             Box::pin(self.auditor.perform(job)).await
         } else if queue.starts_with(routine::QUEUE_PREFIX) {
             Box::pin(routine::run_job(store, config, &job)).await
-        } else if queue.starts_with(debate::QUEUE) {
+        } else if queue.starts_with(debate::QUEUE_PREFIX) {
             Box::pin(debate::perform(&self.supervisor, job)).await
-        } else if queue.starts_with(queueing::QUEUE) {
-            Box::pin(queueing::perform(store, &job)).await
+        } else if queue.starts_with(wait_notice::QUEUE_PREFIX) {
+            Box::pin(wait_notice::run_job(store, &job)).await
         } else if queue == retention::QUEUE {
             Box::pin(retention::perform(store, config, &job)).await
         } else if queue == pause::BUDGET_RENEWAL_QUEUE {

@@ -36,7 +36,7 @@ use self::jobs::JobRouter;
 use crate::agent;
 use crate::agent::mcp::{McpServers, ServerSpawner, SpawnedServer};
 use crate::api::commands::{ClaimCode, CommandServices, Reloader};
-use crate::api::console::{Console, Door};
+use crate::api::console::{Auth, Console};
 use crate::api::inbox::Inbox;
 use crate::api::tools::{self, Tools};
 use crate::base::http::HttpClients;
@@ -46,7 +46,7 @@ use crate::host::sandbox::Sandbox;
 use crate::jobs::notices::ChatNotifier;
 use crate::jobs::{Supervisor, affinity};
 use crate::store::{JobRunner, Store};
-use crate::team::auditor::Auditor;
+use crate::team::auditor::AuditRunner;
 use crate::team::board::{BoardRunner, view};
 use crate::team::room::TurnRunner;
 use crate::team::routine;
@@ -58,7 +58,7 @@ pub async fn run(home: &Path, env: Env) -> Result<()> {
     run_beside(home, env, false, |console| async move {
         println!(
             "The console, with a link that works once:\n\n    {}\n",
-            console.link()
+            console.sign_in_link()
         );
         std::future::pending().await
     })
@@ -105,17 +105,17 @@ where
     let chats = supervisor.chats.clone();
     let agent_services = supervisor.services.clone();
     let (job_router, inbox) = build_router_and_inbox(supervisor, mcp_servers, &env);
-    inbox.learn_leads(&config).await;
+    inbox.cache_leads(&config).await;
     let address = listener.local_addr()?;
     let console = build_console(&config, &inbox, agent_services, address, env, is_demo);
     console
-        .admit_the_command_line(home)
+        .write_control_file(home)
         .with_context(|| format!("cannot write in {}", home.join("data").display()))?;
 
     // Start serving, and performing jobs.
     let webhook_server = webhooks::start(&config, chats.clone(), inbox.clone()).await?;
     tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "listening");
-    inbox.services.offer_the_lead(&config).await?;
+    inbox.services.print_claim_command(&config).await?;
     let _http_server = spawn_until_dropped(health::serve(
         listener,
         console.routes(),
@@ -127,7 +127,7 @@ where
 
     // Receive events until there is a reason to stop.
     let mut receiving = Box::pin(chats.listen(inbox.clone()));
-    let mut following_reloads = Box::pin(inbox.services.reloader.follow_the_others(&store));
+    let mut following_reloads = Box::pin(inbox.services.reloader.watch_other_gateways(&store));
     let mut watching_store = Box::pin(integrity::watch(&config, &store, &store_mark));
     let mut companion = Box::pin(companion(console));
     let outcome = loop {
@@ -240,9 +240,9 @@ fn build_router_and_inbox(
     let inbox = Inbox::new(command_services, supervisor.config.clone());
 
     let job_router = JobRouter {
-        turns: TurnRunner::new(supervisor.clone(), view::bulletin),
+        turns: TurnRunner::new(supervisor.clone(), view::prompt_context),
         tasks: BoardRunner::new(supervisor.clone()),
-        auditor: Auditor {
+        auditor: AuditRunner {
             supervisor: supervisor.clone(),
             home: reloader,
         },
@@ -263,10 +263,10 @@ fn build_console(
     Arc::new(Console {
         inbox: inbox.clone(),
         agent_services,
-        web: ConsoleChannel::new(inbox.services.store.clone(), &config.home),
-        door: Door::new(),
+        channel: ConsoleChannel::new(inbox.services.store.clone(), &config.home),
+        auth: Auth::new(),
         address,
-        started_in: current_repository(&env),
+        startup_repository: current_repository(&env),
         env,
         is_demo,
     })
@@ -306,7 +306,7 @@ fn spawn_job_runner(
 async fn reload(inbox: &Inbox) {
     let services = &inbox.services;
     if services.reloader.reload(&services.store).await.is_ok() {
-        let _ = services.offer_the_lead(&inbox.config.get()).await;
+        let _ = services.print_claim_command(&inbox.config.get()).await;
     }
 }
 

@@ -5,9 +5,6 @@ use std::fs::{self, DirEntry};
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
-use futures_util::TryStreamExt;
-use serde::de::IgnoredAny;
-
 use crate::agent::{History, chat_folder_name};
 use crate::base::remove_folder;
 use crate::base::time::{DAY, HOUR, MINUTE, Timestamp};
@@ -15,7 +12,7 @@ use crate::config::{Config, CurrentConfig};
 use crate::host::workspace::checkpoint;
 use crate::model::expiry;
 use crate::store::{Commit, Job, Placement, Result, Store};
-use crate::team::board::leftovers;
+use crate::team::board::gc;
 use crate::team::room::transcript;
 use crate::team::routine;
 
@@ -63,10 +60,10 @@ pub async fn perform(store: &Store, config: &Config, job: &Job) -> Result<()> {
 async fn sweep(store: &Store, config: &Config, now: Timestamp) -> Result<()> {
     let cutoff = now - DAY * config.store.keep_days;
     transcript::forget_idle(store, cutoff).await?;
-    History::forget_idle(store, cutoff, transcript::key).await?;
+    History::delete_idle(store, cutoff, transcript::key).await?;
     expiry::forget_days_before(store, config, cutoff).await?;
 
-    leftovers::sweep(store, config, now).await;
+    gc::sweep(store, config, now).await;
     let home = config.home.clone();
     let in_use = folders_in_use(store).await?;
     let removal = tokio::task::spawn_blocking(move || {
@@ -81,12 +78,7 @@ async fn sweep(store: &Store, config: &Config, now: Timestamp) -> Result<()> {
 
 /// The folder names of the chats that still have a transcript or a history.
 async fn folders_in_use(store: &Store) -> Result<HashSet<String>> {
-    let prefix = transcript::key("");
-    let mut conversations: Vec<_> = store
-        .each::<IgnoredAny>(&prefix)
-        .map_ok(|(key, _)| key.replacen(&prefix, "", 1))
-        .try_collect()
-        .await?;
+    let mut conversations = transcript::conversations(store).await?;
     for history in History::list(store).await? {
         if let Some((conversation, _bot)) = history.name.rsplit_once(':') {
             conversations.push(conversation.to_owned());
@@ -178,7 +170,7 @@ mod tests {
         add_transcript(&mut transaction, "feishu:oc_1").await;
         for conversation in ["feishu:oc_1", "task-1"] {
             let mut history = History::load(&store, conversation, &bot, 9).await.unwrap();
-            history.begin("turn", Message::user("hi"), 1);
+            history.begin_turn("turn", Message::user("hi"), 1);
             history.save(&mut transaction, None, Spend::default());
         }
         transaction.put(&Key::fixed("prompt:unused"), &());

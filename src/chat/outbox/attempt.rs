@@ -91,7 +91,7 @@ impl Chats {
     ) -> store::Result<bool> {
         let limits = connection.rate_limits(&delivery.place);
         loop {
-            if let Some(epoch_snapshot) = &delivery.stamp
+            if let Some(epoch_snapshot) = &delivery.epoch_snapshot
                 && epoch_snapshot
                     .is_void(&self.store, &delivery.place.chat)
                     .await?

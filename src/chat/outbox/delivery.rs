@@ -38,8 +38,7 @@ pub struct Delivery {
     pub reply_to: Option<MessageId>,
     /// Set on a bot's own words, which a stop discards.
     #[serde(rename = "stamp")]
-    // RENAME stamp epoch_snapshot
-    pub stamp: Option<EpochSnapshot>,
+    pub epoch_snapshot: Option<EpochSnapshot>,
     /// The message, such as a live card, that the first part is to replace by an edit.
     pub replaces: Option<LiveMessage>,
     /// A name for its message, such as a task's status card. A later delivery with the same slot
@@ -109,7 +108,7 @@ impl Delivery {
             card: None,
             sender: None,
             reply_to: None,
-            stamp: None,
+            epoch_snapshot: None,
             replaces: None,
             slot: None,
             file: None,
@@ -183,7 +182,7 @@ impl Delivery {
         {
             self.card = Some(Card::info(Text::new("stopped_turn")).with_author(&bot));
         }
-        self.stamp = None;
+        self.epoch_snapshot = None;
         self.refusal_reason = None;
         self.render_options = RenderOptions::default();
         self.revision += 1;

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::plain_file::{self, TextChange};
-use super::problem::Problem;
+use super::problem::FileProblem;
 use crate::config::{Config, MergeMode, Project};
 use crate::host::git::{self, Repository};
 
@@ -44,7 +44,7 @@ struct BaseBranch {
 
 impl BaseBranch {
     /// `None` if the project is no repository, or has an `AGENTS.md` that git does not track.
-    async fn open(config: &Config, project: &Project) -> Result<Option<Self>, Problem> {
+    async fn open(config: &Config, project: &Project) -> Result<Option<Self>, FileProblem> {
         let repository = match Repository::open_project(config, project).await {
             Ok(repository) => repository,
             Err(git::Error::NotARepository(_)) => return Ok(None),
@@ -66,16 +66,16 @@ impl BaseBranch {
         }))
     }
 
-    async fn read_file(&self) -> Result<Option<String>, Problem> {
+    async fn read_file(&self) -> Result<Option<String>, FileProblem> {
         match self.repository.top_file(&self.newest, AGENTS_MD).await? {
             git::TopFile::Missing => Ok(None),
             git::TopFile::Regular(bytes) => plain_file::decode(bytes).map(Some),
-            git::TopFile::Other => Err(Problem::Link),
+            git::TopFile::Other => Err(FileProblem::Link),
         }
     }
 
     /// Makes a commit on top of the newest one, and moves no branch.
-    async fn make_commit(&self, change: &AgentsMdChange<'_>) -> Result<String, Problem> {
+    async fn make_commit(&self, change: &AgentsMdChange<'_>) -> Result<String, FileProblem> {
         let Self {
             repository, newest, ..
         } = self;
@@ -94,16 +94,16 @@ impl BaseBranch {
     }
 }
 
-fn find_project<'a>(config: &'a Config, name: &str) -> Result<&'a Project, Problem> {
+fn find_project<'a>(config: &'a Config, name: &str) -> Result<&'a Project, FileProblem> {
     let Some(project) = config.project(name) else {
         let detail = format!("fleet.toml has no [projects.{name}]");
-        return Err(Problem::failed(detail));
+        return Err(FileProblem::failed(detail));
     };
     Ok(project)
 }
 
 /// `None` if there is no such file.
-pub async fn read(config: &Config, project_name: &str) -> Result<Option<String>, Problem> {
+pub async fn read(config: &Config, project_name: &str) -> Result<Option<String>, FileProblem> {
     let project = find_project(config, project_name)?;
     match BaseBranch::open(config, project).await? {
         Some(base) => base.read_file().await,
@@ -117,7 +117,7 @@ pub async fn write(
     config: &Config,
     project_name: &str,
     change: AgentsMdChange<'_>,
-) -> Result<Option<Committed>, Problem> {
+) -> Result<Option<Committed>, FileProblem> {
     let project = find_project(config, project_name)?;
     for _ in 0..MAX_COMMIT_TRIES {
         let Some(base) = BaseBranch::open(config, project).await? else {
@@ -138,7 +138,7 @@ pub async fn write(
             return Ok(Some(base.committed(&base.newest)));
         }
         if current.as_deref() != change.text.from {
-            return Err(Problem::Changed);
+            return Err(FileProblem::Changed);
         }
 
         let commit = base.make_commit(&change).await?;
@@ -154,16 +154,16 @@ pub async fn write(
         }
     }
     let detail = format!("the branch moved {MAX_COMMIT_TRIES} times meanwhile");
-    Err(Problem::failed(detail))
+    Err(FileProblem::failed(detail))
 }
 
-fn write_untracked(project: &Project, text: TextChange<'_>) -> Result<(), Problem> {
+fn write_untracked(project: &Project, text: TextChange<'_>) -> Result<(), FileProblem> {
     let current = plain_file::read(&project.path, AGENTS_MD)?;
     if current.as_deref() == text.to {
         return Ok(());
     }
     if current.as_deref() != text.from {
-        return Err(Problem::Changed);
+        return Err(FileProblem::Changed);
     }
     plain_file::write(&project.path, AGENTS_MD, text.to)
 }
@@ -173,7 +173,7 @@ async fn create_review_branch(
     repository: &Repository,
     branch: String,
     commit: String,
-) -> Result<Committed, Problem> {
+) -> Result<Committed, FileProblem> {
     let existing_tip = repository.branch_tip(&branch).await?;
     if existing_tip.is_none() {
         let reference = format!("refs/heads/{branch}");
@@ -190,18 +190,18 @@ async fn create_review_branch(
 async fn delete_review_branch(
     repository: &Repository,
     committed: &Committed,
-) -> Result<(), Problem> {
+) -> Result<(), FileProblem> {
     let Committed { branch, commit, .. } = committed;
     let Some(tip) = repository.branch_tip(branch).await? else {
         return Ok(());
     };
     if tip != *commit {
-        return Err(Problem::Changed);
+        return Err(FileProblem::Changed);
     }
 
     repository.delete_branch(branch, commit).await?;
     if repository.branch_tip(branch).await?.is_some() {
-        return Err(Problem::Uncommitted(format!("{branch} is checked out")));
+        return Err(FileProblem::Uncommitted(format!("{branch} is checked out")));
     }
     Ok(())
 }

@@ -5,7 +5,7 @@
 
 use super::agents_md::{self, AgentsMdChange, Committed};
 use super::plain_file::{self, TextChange};
-use super::problem::Problem;
+use super::problem::FileProblem;
 use super::proposal::{Proposal, ProposalState, REVISIONS};
 use super::revision::Revision;
 use super::target::Target;
@@ -22,21 +22,19 @@ const FINGERPRINT_CHARS_IN_BRANCH: usize = 4;
 ///
 /// Both methods fail while the settings on disk differ from those in force. Otherwise a proposal
 /// could bring in a rule, an access or a budget that somebody has edited and not reloaded.
-// RENAME Home HomeReloader
-pub trait Home: Send + Sync {
+pub trait HomeReloader: Send + Sync {
     /// Checks that the home could be reloaded, and changes nothing.
-    fn check(&self) -> Result<(), Problem>;
+    fn check(&self) -> Result<(), FileProblem>;
 
     /// Puts the home's files in force.
-    // RENAME take_up reload_guidance
-    fn take_up(&self) -> Result<(), Problem>;
+    fn reload_guidance(&self) -> Result<(), FileProblem>;
 }
 
 /// Performs the job that carries out a lead's decision on the proposal `number`.
 pub async fn perform(
     store: &Store,
     config: &Config,
-    reloader: &dyn Home,
+    reloader: &dyn HomeReloader,
     number: u64,
     asked_in: &Place,
     lease: &Lease,
@@ -68,16 +66,16 @@ pub async fn perform(
 /// Returns the commit with the new text, if git tracks the file.
 async fn write_file(
     config: &Config,
-    reloader: &dyn Home,
+    reloader: &dyn HomeReloader,
     proposal: &Proposal,
     revision: &Revision,
-) -> Result<Option<Committed>, Problem> {
+) -> Result<Option<Committed>, FileProblem> {
     let target = &proposal.target;
     let is_undoing = proposal.state == ProposalState::Undoing;
     let text = if is_undoing {
         revision.text_change().reversed()
     } else {
-        revision.validate(target).map_err(Problem::failed)?;
+        revision.validate(target).map_err(FileProblem::failed)?;
         revision.text_change()
     };
 
@@ -89,11 +87,11 @@ async fn write_file(
             let may_write = is_undoing || is_still_applicable(config, target, revision);
             let current = plain_file::read(&config.home, path)?;
             if current.as_deref() == text.to {
-                reloader.take_up()?;
+                reloader.reload_guidance()?;
             } else if current.as_deref() == text.from && may_write {
                 write_and_reload(config, reloader, path, text)?;
             } else {
-                return Err(Problem::Changed);
+                return Err(FileProblem::Changed);
             }
             Ok(None)
         }
@@ -139,13 +137,13 @@ fn is_still_applicable(config: &Config, target: &Target, revision: &Revision) ->
 /// If the home does not load with the new text, the old text is put back.
 fn write_and_reload(
     config: &Config,
-    reloader: &dyn Home,
+    reloader: &dyn HomeReloader,
     path: &str,
     text: TextChange<'_>,
-) -> Result<(), Problem> {
+) -> Result<(), FileProblem> {
     reloader.check()?;
     plain_file::write(&config.home, path, text.to)?;
-    if let Err(problem) = reloader.take_up() {
+    if let Err(problem) = reloader.reload_guidance() {
         plain_file::write(&config.home, path, text.from)?;
         return Err(problem);
     }

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::docket::{self, Audit};
+use super::index::{self, Audit};
 use super::report::AuditReport;
 use super::submission::SUBMISSIONS;
 use super::{prompts, tools};
@@ -43,7 +43,7 @@ impl Supervised for AuditRun<'_> {
         transaction: &mut Transaction<'_>,
         lease: &Lease,
     ) -> Result<Option<(RunContext, Audit)>> {
-        let Some(audit) = docket::find(transaction, |audit| audit.id == self.id).await? else {
+        let Some(audit) = index::find(transaction, |audit| audit.id == self.id).await? else {
             return Ok(None);
         };
         let config = self.supervisor.config.get();
@@ -75,7 +75,7 @@ impl Supervised for AuditRun<'_> {
         let keep_entries = config.store.keep_entries;
         let mut history =
             History::load(store, &audit.conversation(), &context.bot, keep_entries).await?;
-        let spent = history.spent_by(&context.turn);
+        let spent = history.spent_by(&context.run_id);
         context.meter.carry_over(spent.unwrap_or_default());
 
         // After a restart, the findings may have been submitted already.
@@ -87,10 +87,10 @@ impl Supervised for AuditRun<'_> {
                 let opening =
                     prompts::opening_message(store, config, &task, &audit.place, max_log_chars)
                         .await?;
-                history.begin(&context.turn, Message::user(opening), 0);
+                history.begin_turn(&context.run_id, Message::user(opening), 0);
             } else if spent.is_none() {
                 // The audit has a fresh budget, and so a new turn.
-                history.go_on(&context.turn, Message::user("Go on with the audit."), 0);
+                history.continue_turn(&context.run_id, Message::user("Go on with the audit."), 0);
             }
             let reply = agent.run(&mut history).await?;
             if !matches!(reply, Reply::Submitted) {
@@ -129,7 +129,7 @@ impl Supervised for AuditRun<'_> {
                 outbox::post(transaction, &Delivery::new(&audit.place, card));
                 let mut paused = audit.clone();
                 paused.pause = Some(limit.into());
-                return docket::update(transaction, &paused).await;
+                return index::update(transaction, &paused).await;
             }
         }
         close(transaction, audit).await
@@ -163,7 +163,7 @@ fn last_model(history: &History) -> Option<String> {
 
 pub(super) async fn close(transaction: &mut Transaction<'_>, audit: &Audit) -> Result<()> {
     transaction.delete(&SUBMISSIONS.key(&audit.id));
-    docket::remove(transaction, &audit.id).await
+    index::remove(transaction, &audit.id).await
 }
 
 pub(super) fn post_failure(commit: &mut Commit, audit: &Audit, failure: &Failure) {

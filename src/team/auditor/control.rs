@@ -2,8 +2,8 @@
 
 use async_trait::async_trait;
 
-use super::queue::{AuditJob, QUEUE};
-use super::{audit_run, docket};
+use super::queue::{AuditJob, QUEUE_PREFIX};
+use super::{audit_run, index};
 use crate::agent::Failure;
 use crate::chat::Epochs;
 use crate::config::{BotId, ChatId, Config};
@@ -23,7 +23,7 @@ impl JobKind for Audits {
         chat: Option<&ChatId>,
         activity: &mut Activity,
     ) -> Result<()> {
-        activity.audits = docket::count_running(store, chat).await?;
+        activity.audits = index::count_running(store, chat).await?;
         Ok(())
     }
 
@@ -36,7 +36,7 @@ impl JobKind for Audits {
         stopped: &mut Stopped,
     ) -> Result<()> {
         let running =
-            docket::count_running(chat.transaction.store(), Some(&chat.place.chat)).await?;
+            index::count_running(chat.transaction.store(), Some(&chat.place.chat)).await?;
         if bots.is_empty() {
             stopped.jobs.audits = running;
         } else {
@@ -51,13 +51,13 @@ impl JobKind for Audits {
         _config: &Config,
         job: &Job,
     ) -> Result<()> {
-        if !job.queue().starts_with(QUEUE) || job.queue() == board::ENDED {
+        if !job.queue().starts_with(QUEUE_PREFIX) || job.queue() == board::ENDED_TASKS_QUEUE {
             return Ok(());
         }
         let AuditJob::Audit { id, .. } = job.payload()? else {
             return Ok(());
         };
-        if let Some(audit) = docket::find(transaction, |audit| audit.id == id).await? {
+        if let Some(audit) = index::find(transaction, |audit| audit.id == id).await? {
             audit_run::post_failure(transaction, &audit, &Failure::Internal);
             audit_run::close(transaction, &audit).await?;
         }
@@ -70,14 +70,14 @@ impl JobKind for Audits {
         _selection: Selection,
         continued: &mut Continued,
     ) -> Result<()> {
-        continued.anything |= docket::unpause_in_chat(chat.transaction, &chat.place.chat).await?;
+        continued.anything |= index::unpause_in_chat(chat.transaction, &chat.place.chat).await?;
         Ok(())
     }
 
     async fn renew_daily_budget(&self, store: &Store, _config: &Config) -> Result<()> {
         let attempt = || async {
             let mut transaction = store.begin();
-            docket::unpause_for_new_day(&mut transaction).await?;
+            index::unpause_for_new_day(&mut transaction).await?;
             transaction.commit().await
         };
         retry_on_conflict(attempt).await

@@ -8,9 +8,8 @@ mod agents_md;
 mod apply;
 mod audit_run;
 mod control;
-// RENAME-MODULE docket index
-pub mod docket;
 mod findings;
+pub mod index;
 mod plain_file;
 mod problem;
 mod prompts;
@@ -26,8 +25,8 @@ mod target;
 mod tools;
 mod trigger;
 
-pub use self::apply::Home;
+pub use self::apply::HomeReloader;
 pub use self::control::Audits;
-pub use self::problem::Problem;
-pub use self::queue::QUEUE;
-pub use self::runner::Auditor;
+pub use self::problem::FileProblem;
+pub use self::queue::QUEUE_PREFIX;
+pub use self::runner::AuditRunner;

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
-use super::problem::Problem;
+use super::problem::FileProblem;
 use crate::config::draft;
 use crate::config::files::MAX_TEXT_FILE_BYTES;
 
@@ -25,21 +25,21 @@ impl TextChange<'_> {
 }
 
 /// Joins the paths, provided that no link, `..` or absolute path leads out of `root`.
-fn resolve(root: &Path, relative: &str) -> Result<PathBuf, Problem> {
+fn resolve(root: &Path, relative: &str) -> Result<PathBuf, FileProblem> {
     let mut path = root.to_owned();
     for component in Path::new(relative).components() {
         let Component::Normal(name) = component else {
-            return Err(Problem::Link);
+            return Err(FileProblem::Link);
         };
         path.push(name);
         if path.is_symlink() {
-            return Err(Problem::Link);
+            return Err(FileProblem::Link);
         }
     }
     Ok(path)
 }
 
-pub fn decode(bytes: Vec<u8>) -> Result<String, Problem> {
+pub fn decode(bytes: Vec<u8>) -> Result<String, FileProblem> {
     let text = String::from_utf8(bytes).map_err(|_| not_a_text_file())?;
     if text.len() as u64 > MAX_TEXT_FILE_BYTES || text.contains('\0') {
         return Err(not_a_text_file());
@@ -47,12 +47,12 @@ pub fn decode(bytes: Vec<u8>) -> Result<String, Problem> {
     Ok(text)
 }
 
-fn not_a_text_file() -> Problem {
-    Problem::failed("it is not a UTF-8 text file of at most 256 KiB")
+fn not_a_text_file() -> FileProblem {
+    FileProblem::failed("it is not a UTF-8 text file of at most 256 KiB")
 }
 
 /// `None` if there is no such file.
-pub fn read(root: &Path, relative: &str) -> Result<Option<String>, Problem> {
+pub fn read(root: &Path, relative: &str) -> Result<Option<String>, FileProblem> {
     let file = resolve(root, relative)?;
     match file.metadata() {
         Ok(metadata) if !metadata.is_file() || metadata.len() > MAX_TEXT_FILE_BYTES => {
@@ -62,19 +62,19 @@ pub fn read(root: &Path, relative: &str) -> Result<Option<String>, Problem> {
         // Reading the file reports any other error.
         Ok(_) | Err(_) => {}
     }
-    let bytes = fs::read(&file).map_err(Problem::failed)?;
+    let bytes = fs::read(&file).map_err(FileProblem::failed)?;
     decode(bytes).map(Some)
 }
 
 /// Replaces the file whole or not at all, keeping its permissions. `None` removes it.
-pub fn write(root: &Path, relative: &str, text: Option<&str>) -> Result<(), Problem> {
+pub fn write(root: &Path, relative: &str, text: Option<&str>) -> Result<(), FileProblem> {
     let file = resolve(root, relative)?;
     let Some(text) = text else {
-        return fs::remove_file(&file).map_err(Problem::failed);
+        return fs::remove_file(&file).map_err(FileProblem::failed);
     };
 
     let old_metadata = file.metadata();
-    draft::replace_file(&file, text.as_bytes()).map_err(Problem::failed)?;
+    draft::replace_file(&file, text.as_bytes()).map_err(FileProblem::failed)?;
     if let Ok(metadata) = old_metadata
         && let Err(error) = fs::set_permissions(&file, metadata.permissions())
     {
@@ -111,8 +111,8 @@ mod tests {
             other.to_str().unwrap(),
         ];
         for path in paths {
-            assert_eq!(read(&root, path), Err(Problem::Link));
-            assert_eq!(write(&root, path, Some("x")), Err(Problem::Link));
+            assert_eq!(read(&root, path), Err(FileProblem::Link));
+            assert_eq!(write(&root, path, Some("x")), Err(FileProblem::Link));
         }
         assert_eq!(other.read_dir().unwrap().count(), 1);
         assert_eq!(read(&root, "kept"), Ok(Some("kept".into())));

@@ -12,8 +12,7 @@ const MAX_DETAIL_CHARS: usize = 300;
 /// Why a file was left as it is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(tag = "kind", content = "detail", rename_all = "snake_case")]
-// RENAME Problem FileProblem
-pub enum Problem {
+pub enum FileProblem {
     #[error("it has changed")]
     Changed,
     #[error("it is a link, or lies behind one")]
@@ -28,7 +27,7 @@ pub enum Problem {
     Failed(String),
 }
 
-impl Problem {
+impl FileProblem {
     pub(super) fn failed(error: impl ToString) -> Self {
         Self::Failed(detail_of(error))
     }
@@ -38,7 +37,7 @@ impl Problem {
     }
 }
 
-impl From<git::Error> for Problem {
+impl From<git::Error> for FileProblem {
     fn from(error: git::Error) -> Self {
         match error {
             git::Error::Dirty(detail) => Self::Uncommitted(detail_of(detail)),

@@ -57,7 +57,7 @@ pub async fn opening_message(
     place: &Place,
     max_log_chars: usize,
 ) -> Result<String> {
-    let scope = TaskScope::from(store, config, place).await?;
+    let scope = TaskScope::of_place(store, config, place).await?;
     let max_log_chars = max_log_chars.min(MAX_LOG_CHARS);
 
     let mut text = log_sections(store, config, &scope, task, max_log_chars).await?;
@@ -122,7 +122,7 @@ async fn log_block(
     task: &Task,
     max_chars: usize,
 ) -> Result<String> {
-    let log = report::write(store, config, task).await?;
+    let log = report::render(store, config, task).await?;
     let shortened = truncate_middle(&redact(&log), max_chars);
     Ok(code_block(&shortened) + "\n\n")
 }
@@ -166,7 +166,7 @@ async fn earlier_proposals_section(store: &Store, scope: &TaskScope) -> Result<S
     let mut text = String::from("\n# Earlier proposals\n");
     for proposal in proposals {
         let state = proposal.state.as_str();
-        let file_name = proposal.file();
+        let file_name = proposal.file_name();
         text += &format!("- {state}, {file_name}: {}\n", proposal.reason);
     }
     Ok(text)

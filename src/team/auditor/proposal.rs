@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::agents_md::Committed;
-use super::problem::Problem;
+use super::problem::FileProblem;
 use super::queue::AuditJob;
 use super::revision::Revision;
 use super::target::Target;
@@ -99,10 +99,10 @@ impl ProposalState {
 
     /// The state once a job has tried to write the file. After a problem that a person can fix, the
     /// proposal goes back to its earlier state, so that a lead can try again.
-    fn after_write(self, problem: Option<&Problem>) -> Self {
+    fn after_write(self, problem: Option<&FileProblem>) -> Self {
         match (self, problem) {
             (Self::Accepting, None) => Self::Accepted,
-            (Self::Accepting, Some(Problem::Changed)) => Self::Outdated,
+            (Self::Accepting, Some(FileProblem::Changed)) => Self::Outdated,
             (Self::Accepting, Some(_)) => Self::Pending,
             (Self::Undoing, None) => Self::Undone,
             (Self::Undoing, Some(_)) => Self::Accepted,
@@ -153,7 +153,7 @@ pub struct Proposal {
     #[serde(rename = "by")]
     decided_by: Option<Person>,
     /// Why the latest decision could not be carried out.
-    problem: Option<Problem>,
+    problem: Option<FileProblem>,
 }
 
 /// Numbers the drafts, and stores them as proposals. [`Proposal::ask_for_decision`] posts their
@@ -224,7 +224,7 @@ pub async fn list(store: &Store, scope: &TaskScope, limit: usize) -> Result<Vec<
             break;
         }
         if let Some(proposal) = store.get(&PROPOSALS.key(number)).await?
-            && proposal.is_in(store, scope).await?
+            && proposal.is_in_scope(store, scope).await?
         {
             proposals.push(proposal);
         }
@@ -242,14 +242,12 @@ impl Proposal {
     }
 
     /// Whether its task can be seen from `scope`.
-    // RENAME is_in is_in_scope
-    pub async fn is_in(&self, store: &Store, scope: &TaskScope) -> Result<bool> {
+    pub async fn is_in_scope(&self, store: &Store, scope: &TaskScope) -> Result<bool> {
         let task_or_refusal = BoardError::split(scope.task(store, self.task).await)?;
         Ok(task_or_refusal.is_ok())
     }
 
-    // RENAME file file_name
-    pub fn file(&self) -> String {
+    pub fn file_name(&self) -> String {
         self.target.name()
     }
 
@@ -296,7 +294,7 @@ impl Proposal {
     pub(super) async fn record_write(
         mut self,
         transaction: &mut Transaction<'_>,
-        result: Result<Option<Committed>, Problem>,
+        result: Result<Option<Committed>, FileProblem>,
     ) -> Result<Card> {
         self.state = self.state.after_write(result.as_ref().err());
         match result {
@@ -362,7 +360,7 @@ impl Proposal {
         let text = Text::new("proposal_card")
             .with("number", self.number)
             .with("id", self.task)
-            .with("file", truncate_end(&self.file(), MAX_FILE_NAME_CHARS))
+            .with("file", truncate_end(&self.file_name(), MAX_FILE_NAME_CHARS))
             .with("reason", &self.reason)
             .with("evidence", &self.evidence)
             .with("state", self.state)
@@ -408,8 +406,8 @@ mod tests {
             "accept" => state.after_decision(Decision::Accept).unwrap_or(state),
             "reject" => state.after_decision(Decision::Reject).unwrap_or(state),
             "undo" => state.after_decision(Decision::Undo).unwrap_or(state),
-            "changed" => state.after_write(Some(&Problem::Changed)),
-            "broken" => state.after_write(Some(&Problem::NotReloaded)),
+            "changed" => state.after_write(Some(&FileProblem::Changed)),
+            "broken" => state.after_write(Some(&FileProblem::NotReloaded)),
             "done" => state.after_write(None),
             _ => panic!("unknown event {event}"),
         }

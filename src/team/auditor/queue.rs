@@ -7,8 +7,7 @@ use crate::config::TaskId;
 use crate::store::{Commit, Placement};
 
 /// The name of each of the auditor's queues starts with this.
-// RENAME QUEUE QUEUE_PREFIX
-pub const QUEUE: &str = "audit:";
+pub const QUEUE_PREFIX: &str = "audit:";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -23,8 +22,8 @@ pub(super) enum AuditJob {
 impl AuditJob {
     pub fn enqueue(self, commit: &mut Commit, placement: &Placement) {
         let queue = match &self {
-            Self::Audit { task, .. } => format!("{QUEUE}{task}"),
-            Self::Apply { proposal, .. } => format!("{QUEUE}proposal:{proposal}"),
+            Self::Audit { task, .. } => format!("{QUEUE_PREFIX}{task}"),
+            Self::Apply { proposal, .. } => format!("{QUEUE_PREFIX}proposal:{proposal}"),
         };
         commit.enqueue_placed(placement, &queue, &self);
     }

@@ -3,8 +3,8 @@
 
 use std::path::Path;
 
-use super::docket::Audit;
 use super::findings::Findings;
+use super::index::Audit;
 use super::proposal::{self, Proposal};
 use super::submission::AuditSubmission;
 use crate::agent::RunContext;
@@ -50,7 +50,7 @@ impl AuditReport {
         // The file is written before the commit, so that no card names a missing file. If the
         // commit is tried again, the same file is replaced.
         let short_id: String = audit.id.chars().take(ID_CHARS_IN_FILE_NAME).collect();
-        let folder = self.task.records(config);
+        let folder = self.task.records_folder(config);
         let file = folder.join(format!("audit-{short_id}.md"));
         let content = file_content(chats, &headline, &body, &proposals);
         let shown_file = match draft::replace_file(&file, content.as_bytes()) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
-use super::apply::{self, Home};
+use super::apply::{self, HomeReloader};
 use super::audit_run::AuditRun;
 use super::queue::AuditJob;
 use super::trigger;
@@ -17,20 +17,19 @@ use crate::team::board;
 static APPLY_LOCK: Mutex<()> = Mutex::const_new(());
 
 /// Performs the jobs in the auditor's queues.
-// RENAME Auditor AuditRunner
-pub struct Auditor {
+pub struct AuditRunner {
     pub supervisor: Supervisor,
-    pub home: Arc<dyn Home>,
+    pub home: Arc<dyn HomeReloader>,
 }
 
-impl Auditor {
+impl AuditRunner {
     pub async fn perform(&self, job: Job) -> Result<()> {
         let supervisor = &self.supervisor;
         let store = supervisor.store();
         let config = &supervisor.config.get();
         let lease = &job.lease;
 
-        if job.queue() == board::ENDED {
+        if job.queue() == board::ENDED_TASKS_QUEUE {
             let ended_task = job.payload()?;
             let attempt = || async {
                 let mut transaction = store.begin();

@@ -1,7 +1,7 @@
 //! What an audit's tools may reach: the logs of the tasks that can be seen from the audit's place,
 //! and the files that it may propose to change. Every error is a text for the model.
 
-use super::docket::{self, Audit};
+use super::index::{self, Audit};
 use super::target::Target;
 use crate::agent::Agent;
 use crate::base::secret::redact;
@@ -24,13 +24,13 @@ impl<'a> AuditScope<'a> {
     pub async fn load(agent: &'a Agent<'a>) -> Result<Self, String> {
         let store = &agent.services.store;
         let config = &*agent.context.config;
-        let turn = &agent.context.turn;
+        let turn = &agent.context.run_id;
 
-        let audit = docket::find(&mut store.begin(), |audit| audit.turn() == *turn)
+        let audit = index::find(&mut store.begin(), |audit| audit.turn() == *turn)
             .await
             .map_err(|error| error.to_string())?
             .ok_or("This audit has ended.")?;
-        let task_scope = TaskScope::from(store, config, &audit.place)
+        let task_scope = TaskScope::of_place(store, config, &audit.place)
             .await
             .map_err(|error| error.to_string())?;
         let task = task_scope
@@ -57,7 +57,7 @@ impl<'a> AuditScope<'a> {
     pub async fn read_log(&self, id: TaskId) -> Result<String, String> {
         let task = self.task_scope.task(self.store, id).await;
         let task = task.map_err(|error| error.to_string())?;
-        let log = report::write(self.store, self.config, &task).await;
+        let log = report::render(self.store, self.config, &task).await;
         let log = log.map_err(|error| error.to_string())?;
         Ok(redact(&log).into_owned())
     }

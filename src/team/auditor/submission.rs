@@ -10,7 +10,7 @@ use super::proposal::{self, Evidence, MAX_PENDING, ProposalDraft};
 use super::revision::{Edit, Revision};
 use super::scope::AuditScope;
 use crate::agent::Agent;
-use crate::agent::tool::{Arguments, Change, Plan, Planned, ToolEffect, ToolResult};
+use crate::agent::tool::{Plan, PlanResult, StoreChange, ToolArguments, ToolEffect, ToolResult};
 use crate::base::text::truncate_end;
 use crate::store::{self, Collection, Key, Transaction};
 
@@ -54,11 +54,11 @@ pub struct AuditSubmission {
     pub drafts: Vec<ProposalDraft>,
 }
 
-impl Arguments for SubmitAudit {
+impl ToolArguments for SubmitAudit {
     const NAME: &str = "submit_audit";
     const EFFECT: ToolEffect = ToolEffect::Concludes;
 
-    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> PlanResult<'a> {
         let scope = AuditScope::load(agent).await?;
         let findings = self.findings.validate()?;
         let drafts = validate_proposals(&scope, &self.proposals).await?;
@@ -158,7 +158,7 @@ struct SaveSubmission {
     submission: AuditSubmission,
 }
 
-impl Change for SaveSubmission {
+impl StoreChange for SaveSubmission {
     fn apply<'t>(
         &'t self,
         _: &'t Agent,

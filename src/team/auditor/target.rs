@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::agents_md::{self, AGENTS_MD};
 use super::plain_file;
-use super::problem::Problem;
+use super::problem::FileProblem;
 use crate::config::files::{PLAYBOOKS, PROFILES, built_in};
 use crate::config::{Config, MAX_SKILLS, Profile, Profiles};
 
@@ -69,7 +69,7 @@ impl Target {
     }
 
     /// `None` if there is no such file.
-    pub async fn read(&self, config: &Config) -> Result<Option<String>, Problem> {
+    pub async fn read(&self, config: &Config) -> Result<Option<String>, FileProblem> {
         match self {
             Self::AgentsMd(project) => agents_md::read(config, project).await,
             Self::HomeFile(path) => plain_file::read(&config.home, path),

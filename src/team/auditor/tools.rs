@@ -10,15 +10,15 @@ use super::scope::AuditScope;
 use super::submission::SubmitAudit;
 use crate::agent::Agent;
 use crate::agent::policy::rules::ToolAction;
-use crate::agent::tool::{Arguments, Plan, Planned, Tool, ToolEffect, derive};
+use crate::agent::tool::{Plan, PlanResult, Tool, ToolArguments, ToolEffect, derive_tool};
 use crate::base::secret::redact;
 use crate::config::TaskId;
 
 pub fn all() -> Vec<Arc<dyn Tool>> {
     vec![
-        derive::<ReadLog>(),
-        derive::<ReadGuidance>(),
-        derive::<SubmitAudit>(),
+        derive_tool::<ReadLog>(),
+        derive_tool::<ReadGuidance>(),
+        derive_tool::<SubmitAudit>(),
     ]
 }
 
@@ -47,11 +47,11 @@ struct ReadLog {
     from: Option<usize>,
 }
 
-impl Arguments for ReadLog {
+impl ToolArguments for ReadLog {
     const NAME: &str = "read_log";
     const EFFECT: ToolEffect = ToolEffect::Reads;
 
-    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> PlanResult<'a> {
         let detail = format!("#{}", self.task);
         Ok(Plan::outside(ToolAction::Read, detail, async move {
             let scope = AuditScope::load(agent).await?;
@@ -69,11 +69,11 @@ struct ReadGuidance {
     from: Option<usize>,
 }
 
-impl Arguments for ReadGuidance {
+impl ToolArguments for ReadGuidance {
     const NAME: &str = "read_guidance";
     const EFFECT: ToolEffect = ToolEffect::Reads;
 
-    async fn plan<'a>(self, agent: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, agent: &'a Agent<'a>) -> PlanResult<'a> {
         let target = AuditScope::load(agent).await?.find_target(&self.file)?;
         let config = &*agent.context.config;
         Ok(Plan::outside(ToolAction::Read, target.name(), async move {

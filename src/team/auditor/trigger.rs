@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::docket::{self, AuditRefusal};
+use super::index::{self, AuditRefusal};
 use crate::base::time::Timestamp;
 use crate::chat::outbox::{self, Delivery};
 use crate::config::{self, Config, TaskId};
@@ -50,7 +50,7 @@ pub async fn start_audit_if_due(
     if !root.state().has_ended() || root.state() == TaskState::Cancelled {
         return Ok(());
     }
-    if docket::is_audited(transaction, root.id).await? {
+    if index::is_audited(transaction, root.id).await? {
         return Ok(());
     }
 
@@ -63,7 +63,7 @@ pub async fn start_audit_if_due(
         return Ok(());
     }
 
-    let started = docket::open(transaction, &root, &root.place).await?;
+    let started = index::start_audit(transaction, &root, &root.place).await?;
     if let Err(refusal @ (AuditRefusal::Halted | AuditRefusal::TooManyOpen)) = started {
         let delivery = Delivery::new(&root.place, refusal.card(root.id));
         outbox::post(transaction, &delivery);
@@ -110,7 +110,7 @@ async fn measure_effort(store: &Store, root: &Task, subtasks: &[Task]) -> Result
 fn minutes_taken(task: &Task, log: &[LogEntry]) -> u64 {
     let first_event = log
         .iter()
-        .find(|entry| matches!(entry.what, LogEvent::Event(_)));
+        .find(|entry| matches!(entry.event, LogEvent::Event(_)));
     let Some(first_event) = first_event else {
         return 0;
     };
@@ -121,7 +121,7 @@ fn minutes_taken(task: &Task, log: &[LogEntry]) -> u64 {
 /// The stage of each submission in a log.
 fn submitted_stages(log: &[LogEntry]) -> impl Iterator<Item = &str> {
     log.iter()
-        .filter(|entry| matches!(entry.what, LogEvent::Event(Event::Submitted(..))))
+        .filter(|entry| matches!(entry.event, LogEvent::Event(Event::Submitted(..))))
         .map(|entry| entry.stage.as_str())
 }
 

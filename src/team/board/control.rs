@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::job::{BoardJob, QUEUE};
+use super::job::{BoardJob, QUEUE_PREFIX};
 use super::task::BoardStatus;
 use super::transaction::BoardTransaction;
 use super::view;
@@ -57,7 +57,7 @@ impl JobKind for Tasks {
         config: &Config,
         job: &Job,
     ) -> Result<()> {
-        if !job.queue().starts_with(QUEUE) {
+        if !job.queue().starts_with(QUEUE_PREFIX) {
             return Ok(());
         }
         let board_job: BoardJob = job.payload()?;

@@ -111,7 +111,7 @@ fn communication_log(task: &Task, config: &Config, log: &[LogEntry]) -> String {
     for entry in log {
         let mut speaker = Actor::Gateway.to_string();
         let mut fields = Vec::new();
-        let statement = match &entry.what {
+        let statement = match &entry.event {
             LogEvent::Event(Event::Submitted(by, submission, extras)) => {
                 if let Some(from) = handed_off_by {
                     fields.push(("Accepted", format!("the hand-off from {from}")));

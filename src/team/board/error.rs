@@ -46,8 +46,7 @@ pub enum TaskRefusal {
     NoVerdict(TaskId),
     #[error("{0} keeps to its role, and this is the work of `{1}`. Start it with no owner.")]
     #[serde(rename = "boundary")]
-    // RENAME Boundary OutsideRole
-    Boundary(BotId, String),
+    OutsideRole(BotId, String),
     /// The text says what was wrong, and what to write instead.
     #[error("{0}")]
     Invalid(String),

@@ -19,8 +19,7 @@ use crate::store::{Commit, Lease, Result, Store};
 use crate::team::workflow::Ending;
 
 /// The queue that gets the id of each task that has ended. The auditor decides whether to audit it.
-// RENAME ENDED ENDED_TASKS_QUEUE
-pub const ENDED: &str = "audit:ended";
+pub const ENDED_TASKS_QUEUE: &str = "audit:ended";
 
 /// Only the store can fail this job. A problem with a file or with git is logged.
 pub async fn run(store: &Store, config: &Config, id: TaskId, lease: &Lease) -> Result<()> {
@@ -31,10 +30,10 @@ pub async fn run(store: &Store, config: &Config, id: TaskId, lease: &Lease) -> R
         // It was cancelled, and has been retried since.
         _ => return transaction.commit().await,
     };
-    transaction.enqueue(ENDED, &id);
+    transaction.enqueue(ENDED_TASKS_QUEUE, &id);
 
-    let report = report::write(store, config, &task).await?;
-    if let Err(error) = write_file(&task.records(config), "report.md", report.as_bytes()) {
+    let report = report::render(store, config, &task).await?;
+    if let Err(error) = write_file(&task.records_folder(config), "report.md", report.as_bytes()) {
         tracing::warn!(%error, task = id.0, "cannot write the report");
     }
 

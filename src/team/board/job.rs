@@ -12,8 +12,7 @@ use crate::config::TaskId;
 use crate::store::{Commit, Transaction};
 
 /// The names of all the board's queues start with this.
-// RENAME QUEUE QUEUE_PREFIX
-pub const QUEUE: &str = "task:";
+pub const QUEUE_PREFIX: &str = "task:";
 
 const GATEWAY_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -43,9 +42,9 @@ impl BoardJob {
             Self::Work { task, .. }
             | Self::Answered(task)
             | Self::Finalize(task)
-            | Self::Reschedule(task) => format!("{QUEUE}{task}"),
-            Self::CheckGateway(task) => format!("{QUEUE}{task}:watch"),
-            Self::Schedule => QUEUE.into(),
+            | Self::Reschedule(task) => format!("{QUEUE_PREFIX}{task}"),
+            Self::CheckGateway(task) => format!("{QUEUE_PREFIX}{task}:watch"),
+            Self::Schedule => QUEUE_PREFIX.into(),
         }
     }
 

@@ -15,11 +15,10 @@
 //! The modules are declared in groups. Each group uses only those above it.
 
 // What is stored, and the rules that need nothing else.
-// RENAME-MODULE boundary role_override
-pub mod boundary;
 mod error;
 mod index;
 mod job;
+pub mod role_override;
 pub mod roles;
 mod scope;
 mod task;
@@ -36,11 +35,9 @@ mod transaction;
 
 // What the steps share with the bots' tools and with `botfleet doctor`.
 pub mod deliverable;
-// RENAME-MODULE policy merge_mode
-pub mod policy;
+pub mod dry_run;
+pub mod merge_mode;
 mod project_command;
-// RENAME-MODULE rehearsal dry_run
-pub mod rehearsal;
 
 // The work that jobs do.
 mod finalize;
@@ -48,17 +45,15 @@ mod gateway_down;
 mod step;
 
 // The entry points for jobs, commands and the periodic clean-up.
-// RENAME-MODULE api task_command
-pub mod api;
 mod control;
-// RENAME-MODULE leftovers gc
-pub mod leftovers;
+pub mod gc;
 mod runner;
+pub mod task_command;
 
 pub use self::control::Tasks;
 pub use self::error::{BoardError, TaskRefusal};
-pub use self::finalize::ENDED;
-pub use self::job::{BoardJob, QUEUE};
+pub use self::finalize::ENDED_TASKS_QUEUE;
+pub use self::job::{BoardJob, QUEUE_PREFIX};
 pub use self::runner::BoardRunner;
 #[cfg(test)]
 pub use self::step::fake;

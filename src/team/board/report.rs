@@ -13,8 +13,7 @@ use crate::team::workflow::{
     Verification, Work,
 };
 
-// RENAME write render
-pub async fn write(store: &Store, config: &Config, task: &Task) -> Result<String> {
+pub async fn render(store: &Store, config: &Config, task: &Task) -> Result<String> {
     let log = task.log(store).await?;
     let spent = spent_on_task(store, task.id).await?;
 
@@ -29,7 +28,7 @@ pub async fn write(store: &Store, config: &Config, task: &Task) -> Result<String
         ("Documents", documents.collect()),
         ("Log", entries.collect()),
     ]);
-    let summary = view::line(task, spent);
+    let summary = view::summary_line(task, spent);
     Ok(format!(
         "# Task #{}: {}\n\n{summary}\n\n{sections}",
         task.id, task.details.title
@@ -38,7 +37,7 @@ pub async fn write(store: &Store, config: &Config, task: &Task) -> Result<String
 
 /// `None` if there is nothing to say about the entry.
 fn describe_entry(entry: &LogEntry, config: &Config) -> Option<String> {
-    let description = describe_log_event(&entry.what);
+    let description = describe_log_event(&entry.event);
     if description.is_none() && entry.labels.is_empty() {
         return None;
     }

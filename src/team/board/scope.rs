@@ -25,8 +25,7 @@ impl TaskScope {
         projects: Vec::new(),
     };
 
-    // RENAME from of_place
-    pub async fn from(store: &Store, config: &Config, place: &Place) -> Result<Self> {
+    pub async fn of_place(store: &Store, config: &Config, place: &Place) -> Result<Self> {
         if place.chat == ChatId::console() {
             return Ok(Self::ALL);
         }
@@ -63,8 +62,7 @@ impl TaskScope {
     }
 
     /// The open tasks, with the running ones first.
-    // RENAME open open_tasks
-    pub async fn open(&self, store: &Store) -> Result<Vec<TaskId>> {
+    pub async fn open_tasks(&self, store: &Store) -> Result<Vec<TaskId>> {
         let index = TaskIndex::load(store).await?;
         let summaries = index.open_by_relevance().into_iter();
         let visible = summaries.filter(|summary| self.includes(summary));

@@ -10,7 +10,7 @@ use crate::base::time::Timestamp;
 use crate::chat::{EpochSnapshot, Person, Place};
 use crate::config::{Actor, BotId, Config, Project, Spend, TaskId};
 use crate::host::workspace::Workspace;
-use crate::jobs::attachments::Attached;
+use crate::jobs::attachments::Attachments;
 use crate::jobs::{Pause, affinity};
 use crate::store::{Collection, Key, Placement, Result, Store};
 use crate::team::workflow::{Ending, Event, Run, SubmissionExtras};
@@ -52,7 +52,7 @@ pub struct Details {
     pub board: String,
     pub title: String,
     pub request: String,
-    pub attached: Vec<Attached>,
+    pub attached: Vec<Attachments>,
     #[serde(rename = "by")]
     pub requester: Option<Person>,
     pub comments: Vec<Comment>,
@@ -248,9 +248,8 @@ pub struct Comment {
     pub text: String,
     /// A person's comment is part of the work order. A bot's is only a note.
     #[serde(rename = "amends")]
-    // RENAME amends is_amendment
-    pub amends: bool,
-    pub attached: Option<Attached>,
+    pub is_amendment: bool,
+    pub attached: Option<Attachments>,
 }
 
 /// One entry of a task's log.
@@ -259,8 +258,7 @@ pub struct LogEntry {
     pub at: Timestamp,
     pub stage: String,
     #[serde(rename = "what")]
-    // RENAME what event
-    pub what: LogEvent,
+    pub event: LogEvent,
     /// The labels that the event earned, each with its signer.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<String>,
@@ -367,12 +365,11 @@ impl Task {
     /// The comments with which people have added to the work order, oldest first.
     pub(super) fn amending_comments(&self) -> impl Iterator<Item = &Comment> {
         let comments = self.details.comments.iter();
-        comments.filter(|comment| comment.amends)
+        comments.filter(|comment| comment.is_amendment)
     }
 
     /// How many things people have added to the work order.
-    // RENAME amendments amendment_count
-    pub fn amendments(&self) -> u64 {
+    pub fn amendment_count(&self) -> u64 {
         self.amending_comments().count() as u64
     }
 
@@ -424,13 +421,12 @@ impl Task {
     }
 
     /// Where its report and artifacts are kept. No bot can write there.
-    // RENAME records records_folder
-    pub fn records(&self, config: &Config) -> PathBuf {
+    pub fn records_folder(&self, config: &Config) -> PathBuf {
         config.home.join("data/tasks").join(&self.slug)
     }
 
     pub(super) fn artifact_folder(&self, config: &Config) -> PathBuf {
-        self.records(config).join("artifacts")
+        self.records_folder(config).join("artifacts")
     }
 
     /// The files that its stages have delivered, sorted by name. Of two with the same name, the

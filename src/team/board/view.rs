@@ -25,9 +25,8 @@ const MAX_BLOCK_DETAIL_CHARS: usize = 200;
 
 impl TaskScope {
     /// The card that answers `/board`.
-    // RENAME board board_card
-    pub async fn board(&self, store: &Store) -> Result<Card> {
-        let open = self.open(store).await?;
+    pub async fn board_card(&self, store: &Store) -> Result<Card> {
+        let open = self.open_tasks(store).await?;
         let backlog = self.backlog(store, MAX_TASKS_IN_LIST + 1).await?;
         let has_more = open.len() > MAX_TASKS_IN_LIST || backlog.len() > MAX_TASKS_IN_LIST;
 
@@ -103,8 +102,7 @@ pub async fn card(store: &Store, task: &Task) -> Result<Card> {
 }
 
 /// The task's id, title and state in one line of plain text.
-// RENAME line summary_line
-pub fn line(task: &Task, spent: Spend) -> String {
+pub fn summary_line(task: &Task, spent: Spend) -> String {
     let run = &task.run;
     let state = task.state();
 
@@ -232,8 +230,7 @@ fn format_utc(time: Timestamp) -> String {
 
 /// What a bot in a chat is told about the board, so that it answers from facts: the open tasks, and
 /// those that ended within the last day.
-// RENAME bulletin prompt_context
-pub fn bulletin<'a>(
+pub fn prompt_context<'a>(
     store: &'a Store,
     config: &'a Config,
     place: &'a Place,
@@ -242,7 +239,7 @@ pub fn bulletin<'a>(
         let Some(index) = store.get(&INDEX).await? else {
             return Ok(None);
         };
-        let scope = TaskScope::from(store, config, place).await?;
+        let scope = TaskScope::of_place(store, config, place).await?;
         let mut summaries = index.open_by_relevance();
         summaries.extend(&index.recent);
         summaries.retain(|summary| scope.includes(summary));
@@ -260,7 +257,7 @@ pub fn bulletin<'a>(
                 break;
             }
             let spent = spent_on_task(store, task.id).await?;
-            lines.push(line(&task, spent));
+            lines.push(summary_line(&task, spent));
         }
 
         if lines.is_empty() {

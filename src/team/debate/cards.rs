@@ -1,8 +1,8 @@
 //! The cards that the chat sees of a debate.
 
 use super::ballot::Ballot;
-use super::ending::{Ending, NoVerdictReason};
-use super::prose::Prose;
+use super::ending::{DebateEnding, NoVerdictReason};
+use super::markdown::DebateMarkdown;
 use super::record::{Debate, DebateRecord, SpeakingSlot};
 use super::sides::DebateRefusal;
 use crate::base::text::truncate_end;
@@ -33,7 +33,7 @@ impl DebateRecord {
 }
 
 pub(super) fn opening(debate: &Debate, language: Language) -> Card {
-    let markdown = Prose(debate, language);
+    let markdown = DebateMarkdown(debate, language);
     let seats = debate.seats(0);
     let sides: Vec<_> = seats.into_iter().map(|seat| markdown.side(seat)).collect();
     Card::info(debate.record.text("debate_opened").with("sides", sides))
@@ -45,7 +45,7 @@ pub(super) fn statement(
     ballot: &Ballot,
     language: Language,
 ) -> Card {
-    let markdown = Prose(debate, language);
+    let markdown = DebateMarkdown(debate, language);
     let heading = markdown.heading(slot, ballot);
     let text = debate.record.text("debate_statement");
     Card {
@@ -61,7 +61,7 @@ pub(super) fn digest(debate: &Debate, round: usize, language: Language) -> Card 
     let text = debate.record.text("debate_round").with("round", round + 1);
     Card {
         layout: Layout::Debate,
-        markdown: Prose(debate, language).digest(round),
+        markdown: DebateMarkdown(debate, language).digest(round),
         ..Card::info(text)
     }
 }
@@ -72,18 +72,20 @@ pub(super) fn ending(debate: &Debate, language: Language) -> Card {
     let number = record.number;
     let mut card = Card {
         layout: Layout::Verdict,
-        markdown: Prose(debate, language).ending().unwrap_or_default(),
+        markdown: DebateMarkdown(debate, language)
+            .ending()
+            .unwrap_or_default(),
         ..Card::info(summary_text(debate, "debate_verdict"))
     };
 
     // If the debate is a stage, its task decides what happens next.
     if record.stage_of.is_none() {
         match &record.ending {
-            Some(Ending::Verdict(_)) => {
+            Some(DebateEnding::Verdict(_)) => {
                 card = card.with_button("make_task", &format!("/debate task {number}"));
             }
-            Some(Ending::NoVerdict(NoVerdictReason::NothingToReview)) => return card,
-            Some(Ending::NoVerdict(_)) => {
+            Some(DebateEnding::NoVerdict(NoVerdictReason::NothingToReview)) => return card,
+            Some(DebateEnding::NoVerdict(_)) => {
                 card = card.with_button("ask_again", &format!("/debate retry {number}"));
             }
             None => {}
@@ -97,14 +99,14 @@ pub(super) fn ending(debate: &Debate, language: Language) -> Card {
 pub fn report(debate: &Debate, language: Language) -> Card {
     Card {
         layout: Layout::Debate,
-        markdown: Prose(debate, language).report(),
+        markdown: DebateMarkdown(debate, language).report(),
         ..Card::info(summary_text(debate, "debate_report"))
     }
 }
 
 /// The text `key`, with whether the debate was decided, by which models, and at what cost.
 fn summary_text(debate: &Debate, key: &str) -> Text {
-    let is_decided = matches!(debate.record.ending, Some(Ending::Verdict(_)));
+    let is_decided = matches!(debate.record.ending, Some(DebateEnding::Verdict(_)));
     let text = debate.record.text(key);
     text.with("is_decided", is_decided)
         .with("used", debate.models())

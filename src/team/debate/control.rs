@@ -2,9 +2,9 @@
 
 use async_trait::async_trait;
 
-use super::docket::DebateIndex;
+use super::index::DebateIndex;
 use super::job::close_as_failed;
-use super::queue::{DebateJob, QUEUE};
+use super::queue::{DebateJob, QUEUE_PREFIX};
 use super::record::DebateRecord;
 use crate::agent::Failure;
 use crate::chat::Epochs;
@@ -45,14 +45,14 @@ impl JobKind for Debates {
         _config: &Config,
         job: &Job,
     ) -> Result<()> {
-        if !job.queue().starts_with(QUEUE) {
+        if !job.queue().starts_with(QUEUE_PREFIX) {
             return Ok(());
         }
         let DebateJob::Run(number) = job.payload()? else {
             return Ok(());
         };
         let index = DebateIndex::read(transaction).await?;
-        if index.entry(number).is_some()
+        if index.find_open(number).is_some()
             && let Some(record) = DebateRecord::read(transaction, number).await?
         {
             close_as_failed(transaction, index, &record, &Failure::Internal);
@@ -83,6 +83,6 @@ impl JobKind for Debates {
     }
 
     fn end_halt(&self, commit: &mut Commit) {
-        commit.enqueue(QUEUE, &DebateJob::EndHalt);
+        commit.enqueue(QUEUE_PREFIX, &DebateJob::EndHalt);
     }
 }

@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME Ending DebateEnding
-pub enum Ending {
+pub enum DebateEnding {
     Verdict(Verdict),
     NoVerdict(NoVerdictReason),
 }

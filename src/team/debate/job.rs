@@ -4,11 +4,11 @@
 use async_trait::async_trait;
 use tracing::Instrument;
 
-use super::docket::DebateIndex;
+use super::index::DebateIndex;
 use super::queue::DebateJob;
 use super::record::{Debate, DebateRecord};
-use super::run::{DebateOutcome, hold};
-use super::setup::Venue;
+use super::run::{DebateOutcome, run};
+use super::setup::DebateSetup;
 use crate::agent::{AgentBuilder, Failure, Interruption, RunContext, RunResult};
 use crate::chat::{Epochs, outbox};
 use crate::jobs::{Outcome, Pause, Supervised, Supervisor, notices};
@@ -61,13 +61,13 @@ impl Supervised for DebateRun<'_> {
         // The epochs are read first, so that a stop between the two reads shows in one of them.
         let epochs = Epochs::read(transaction, &debate.record.place.chat).await?;
         let mut index = DebateIndex::read(transaction).await?;
-        let Some(open) = index.entry(self.number) else {
+        let Some(open) = index.find_open(self.number) else {
             return Ok(None);
         };
         if open.pause.is_some() {
             return Ok(None);
         }
-        if epochs.halted().is_some() {
+        if epochs.current_halt().is_some() {
             index.pause(self.number, Pause::Halted);
             index.save(transaction);
             return Ok(None);
@@ -78,7 +78,7 @@ impl Supervised for DebateRun<'_> {
             format!("debate-{}", self.number),
             record.chair.clone(),
             record.place.clone(),
-            epochs.stamp(&record.chair),
+            epochs.snapshot(&record.chair),
             lease.clone(),
             self.supervisor.config.get(),
         );
@@ -92,8 +92,8 @@ impl Supervised for DebateRun<'_> {
         self.fetch_background(record, &context.lease).await?;
         let chair = AgentBuilder::load(&self.supervisor.services, context).await?;
         let environment = chair.chat_environment();
-        let setup = Venue::new(chair, environment).await?;
-        hold(&setup, &record.motion).await
+        let setup = DebateSetup::new(chair, environment).await?;
+        run(&setup, &record.motion).await
     }
 
     async fn conclude(
@@ -108,7 +108,7 @@ impl Supervised for DebateRun<'_> {
             return Ok(());
         };
         let mut index = DebateIndex::read(transaction).await?;
-        if index.entry(self.number).is_none() {
+        if index.find_open(self.number).is_none() {
             // A stop has closed it.
             return Ok(());
         }
@@ -140,7 +140,7 @@ impl Supervised for DebateRun<'_> {
 
     async fn is_wanted(&self, _context: &RunContext) -> Result<bool> {
         let index = DebateIndex::read(&mut self.supervisor.store().begin()).await?;
-        Ok(index.entry(self.number).is_some())
+        Ok(index.find_open(self.number).is_some())
     }
 }
 

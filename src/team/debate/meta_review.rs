@@ -1,7 +1,7 @@
 //! Remembers each chat's latest verdicts, which are what a debate in the mode `meta_review` looks
 //! at.
 
-use super::prose::Prose;
+use super::markdown::DebateMarkdown;
 use super::record::{Debate, DebateRecord, EarlierDebate};
 use crate::base::text::truncate_end;
 use crate::config::debate::DebateMode;
@@ -40,7 +40,7 @@ pub(super) async fn load_earlier_debates(
         let Some(debate) = Debate::load(store, number).await? else {
             continue;
         };
-        let report = Prose(&debate, config.language).report();
+        let report = DebateMarkdown(&debate, config.language).report();
         earlier_debates.push(EarlierDebate {
             number,
             report: truncate_end(&report, MAX_REPORT_CHARS),

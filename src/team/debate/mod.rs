@@ -17,16 +17,14 @@ mod tally;
 
 // Text for models and for people, also pure.
 pub mod cards;
+pub mod markdown;
 mod prompts;
-// RENAME-MODULE prose markdown
-pub mod prose;
 mod schema;
 mod verdict;
 
 // Running a debate: model calls, commits and jobs.
 mod control;
-// RENAME-MODULE docket index
-pub mod docket;
+pub mod index;
 mod job;
 mod meta_review;
 mod run;
@@ -38,10 +36,10 @@ mod tools;
 mod tests;
 
 pub use self::control::Debates;
-pub use self::ending::Ending;
+pub use self::ending::DebateEnding;
 pub use self::job::perform;
-pub use self::queue::QUEUE;
-pub use self::record::{Debate, DebateRecord, Motion, Said};
-pub use self::run::{DebateOutcome, hold};
-pub use self::setup::Venue;
+pub use self::queue::QUEUE_PREFIX;
+pub use self::record::{Debate, DebateRecord, Motion, StatementContent};
+pub use self::run::{DebateOutcome, run};
+pub use self::setup::DebateSetup;
 pub use self::sides::{DebateRefusal, is_a_side};

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::ballot::{Ballot, BallotKind, Ruling};
 use super::ending::NoVerdictReason;
-use super::record::{Absence, Debate, Said, SpeakingSlot};
+use super::record::{Absence, Debate, SpeakingSlot, StatementContent};
 use crate::config::debate::{DebateMode, MIN_SIDES};
 
 /// A dynamic assembly begins with up to this many sides, its core. The others are on its bench.
@@ -102,8 +102,7 @@ impl Debate {
     }
 
     /// What is asked for in a slot. `None` for the judge.
-    // RENAME form ballot_kind
-    pub fn form(&self, slot: SpeakingSlot) -> Option<BallotKind> {
+    pub fn ballot_kind(&self, slot: SpeakingSlot) -> Option<BallotKind> {
         self.rounds().get(slot.round).map(|round| round.kind)
     }
 
@@ -142,7 +141,7 @@ impl Debate {
         };
         match self.content_of(judge) {
             None => NextStep::Ask(vec![judge]),
-            Some(Said::Ruling(ruling)) => NextStep::Decide(ruling.clone()),
+            Some(StatementContent::Ruling(ruling)) => NextStep::Decide(ruling.clone()),
             Some(_) => NextStep::GiveUp(NoVerdictReason::NoRuling),
         }
     }
@@ -200,7 +199,7 @@ impl Debate {
     /// The seat and the name of each side that a ballot in this slot may refer to.
     pub fn candidates(&self, slot: SpeakingSlot) -> Vec<(usize, &str)> {
         let has_free_seats = self.record.max_seats > self.core_size();
-        let seats: Vec<_> = match self.form(slot) {
+        let seats: Vec<_> = match self.ballot_kind(slot) {
             Some(BallotKind::Vote) => self.seats(slot.round),
             Some(BallotKind::Comparison) => {
                 let mut others = self.seats(slot.round);
@@ -234,7 +233,7 @@ impl Debate {
         };
 
         // One message is kept for the verdict.
-        let free_messages = self.record.messages.saturating_sub(1) as usize;
+        let free_messages = self.record.max_messages.saturating_sub(1) as usize;
         if max_statements <= free_messages {
             ChatDetail::Statements
         } else if rounds.len() <= free_messages {
@@ -248,9 +247,9 @@ impl Debate {
     pub fn absences(&self) -> Vec<(Option<usize>, &Absence)> {
         let mut absences = Vec::new();
         for statement in &self.statements {
-            if let Said::Absent(absence) = &statement.said {
-                let is_side = self.form(statement.call).is_some();
-                absences.push((is_side.then_some(statement.call.seat), absence));
+            if let StatementContent::Absent(absence) = &statement.content {
+                let is_side = self.ballot_kind(statement.slot).is_some();
+                absences.push((is_side.then_some(statement.slot.seat), absence));
             }
         }
         absences
@@ -259,12 +258,12 @@ impl Debate {
     /// The slots that kept the debate from a verdict: the absences of the round in which it ended.
     pub fn slots_to_retry(&self) -> Vec<SpeakingSlot> {
         let statements = &self.statements;
-        let rounds = statements.iter().map(|statement| statement.call.round);
+        let rounds = statements.iter().map(|statement| statement.slot.round);
         let last_round = rounds.max();
         statements
             .iter()
-            .filter(|statement| matches!(statement.said, Said::Absent(_)))
-            .map(|statement| statement.call)
+            .filter(|statement| matches!(statement.content, StatementContent::Absent(_)))
+            .map(|statement| statement.slot)
             .filter(|slot| Some(slot.round) == last_round)
             .collect()
     }

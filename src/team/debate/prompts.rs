@@ -39,7 +39,7 @@ pub fn system_prompt(is_judge: bool, readable_folders: &[String], persona: &str)
 /// `max_chars` between them.
 pub fn opening_message(debate: &Debate, slot: SpeakingSlot, max_chars: usize) -> String {
     let motion = &debate.record.motion;
-    let kind = debate.form(slot);
+    let kind = debate.ballot_kind(slot);
     let background = truncate_middle(&motion.background, max_chars / 4);
     let said_so_far = match kind {
         Some(kind) => shown_to_side(debate, slot, kind, max_chars / 2),

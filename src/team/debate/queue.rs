@@ -6,8 +6,7 @@ use super::record::DebateRecord;
 use crate::store::Commit;
 
 /// The name of every debate's queue starts with this.
-// RENAME QUEUE QUEUE_PREFIX
-pub const QUEUE: &str = "debate:";
+pub const QUEUE_PREFIX: &str = "debate:";
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum DebateJob {
@@ -21,7 +20,7 @@ pub(super) enum DebateJob {
 
 impl DebateJob {
     pub fn enqueue_run(commit: &mut Commit, record: &DebateRecord) {
-        let queue = format!("{QUEUE}{}", record.number);
+        let queue = format!("{QUEUE_PREFIX}{}", record.number);
         commit.enqueue_placed(&record.placement, &queue, &Self::Run(record.number));
     }
 }

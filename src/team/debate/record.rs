@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::ballot::{Ballot, Ruling};
-use super::ending::Ending;
+use super::ending::DebateEnding;
 use crate::base::time::Timestamp;
 use crate::chat::{Place, Quote};
 use crate::config::debate::{DebateMode, MAX_SIDES};
@@ -61,8 +61,7 @@ pub struct DebateRecord {
     pub max_seats: usize,
     /// How many messages the debate may post, with its verdict.
     #[serde(rename = "messages")]
-    // RENAME messages max_messages
-    pub messages: u32,
+    pub max_messages: u32,
     /// The debates that a meta review looks at. Empty in other modes.
     #[serde(rename = "earlier")]
     pub earlier_debates: Vec<EarlierDebate>,
@@ -74,7 +73,7 @@ pub struct DebateRecord {
     #[serde(rename = "digests")]
     pub digested_rounds: usize,
     pub spent: Spend,
-    pub ending: Option<Ending>,
+    pub ending: Option<DebateEnding>,
 }
 
 /// A decided debate, as a meta review sees it.
@@ -97,11 +96,9 @@ pub struct SpeakingSlot {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Statement {
     #[serde(rename = "call")]
-    // RENAME call slot
-    pub call: SpeakingSlot,
+    pub slot: SpeakingSlot,
     #[serde(rename = "said")]
-    // RENAME said content
-    pub said: Said,
+    pub content: StatementContent,
     /// The models that wrote it, as their providers name them.
     pub models: Vec<String>,
     /// What the whole debate had spent when this was stored.
@@ -110,8 +107,7 @@ pub struct Statement {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-// RENAME Said StatementContent
-pub enum Said {
+pub enum StatementContent {
     Ballot(Ballot),
     Ruling(Ruling),
     Absent(Absence),
@@ -181,21 +177,21 @@ impl Debate {
     }
 
     /// `None` if the slot's speaker has yet to be asked.
-    pub fn content_of(&self, slot: SpeakingSlot) -> Option<&Said> {
+    pub fn content_of(&self, slot: SpeakingSlot) -> Option<&StatementContent> {
         self.statements
             .iter()
-            .find(|statement| statement.call == slot)
-            .map(|statement| &statement.said)
+            .find(|statement| statement.slot == slot)
+            .map(|statement| &statement.content)
     }
 
     /// The ballots of one round, each with its side's seat.
     pub fn ballots(&self, round: usize) -> impl Iterator<Item = (usize, &Ballot)> {
         self.statements
             .iter()
-            .filter(move |statement| statement.call.round == round)
-            .filter_map(|statement| match &statement.said {
-                Said::Ballot(ballot) => Some((statement.call.seat, ballot)),
-                Said::Ruling(_) | Said::Absent(_) => None,
+            .filter(move |statement| statement.slot.round == round)
+            .filter_map(|statement| match &statement.content {
+                StatementContent::Ballot(ballot) => Some((statement.slot.seat, ballot)),
+                StatementContent::Ruling(_) | StatementContent::Absent(_) => None,
             })
     }
 

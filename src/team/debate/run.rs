@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::docket::DebateIndex;
-use super::ending::{Ending, Verdict};
+use super::ending::{DebateEnding, Verdict};
+use super::index::DebateIndex;
+use super::markdown::DebateMarkdown;
 use super::plan::{ChatDetail, NextStep};
-use super::prose::Prose;
 use super::record::{DEBATE_NUMBERS, DEBATES, Debate, DebateRecord, Motion, SpeakingSlot};
-use super::setup::{SpendBaseline, Venue};
+use super::setup::{DebateSetup, SpendBaseline};
 use super::sides::DebateRefusal;
 use super::verdict::make_verdict;
 use super::{cards, meta_review, speaker};
@@ -29,8 +29,7 @@ pub enum DebateOutcome {
 
 /// Runs the debate `motion.id`, from wherever it had got to. The future may be dropped at any
 /// point. If the debate pauses, it is the caller's job to tell the chat.
-// RENAME hold run
-pub async fn hold(setup: &Venue<'_>, motion: &Motion) -> RunResult<DebateOutcome> {
+pub async fn run(setup: &DebateSetup<'_>, motion: &Motion) -> RunResult<DebateOutcome> {
     let number = match retry_on_conflict(|| find_or_create(setup, motion)).await? {
         Lookup::Found(number) => number,
         Lookup::Refused(refusal) => return Ok(DebateOutcome::NoVerdict(refusal.to_string())),
@@ -42,8 +41,10 @@ pub async fn hold(setup: &Venue<'_>, motion: &Motion) -> RunResult<DebateOutcome
         meter_at_start: setup.context().meter.total(),
     };
     match debate.record.ending {
-        Some(Ending::Verdict(verdict)) => return Ok(DebateOutcome::Verdict(verdict)),
-        Some(Ending::NoVerdict(_)) => update(setup, &debate, baseline, Update::Reopen).await?,
+        Some(DebateEnding::Verdict(verdict)) => return Ok(DebateOutcome::Verdict(verdict)),
+        Some(DebateEnding::NoVerdict(_)) => {
+            update(setup, &debate, baseline, Update::Reopen).await?
+        }
         None => {}
     }
 
@@ -55,13 +56,13 @@ pub async fn hold(setup: &Venue<'_>, motion: &Motion) -> RunResult<DebateOutcome
             NextStep::Ask(slots) => ask_all(setup, debate, &slots, baseline).await?,
             NextStep::Decide(ruling) => {
                 let verdict = make_verdict(&debate, ruling, language);
-                let ending = Ending::Verdict(verdict.clone());
+                let ending = DebateEnding::Verdict(verdict.clone());
                 update(setup, &debate, baseline, Update::End(&ending)).await?;
                 return Ok(DebateOutcome::Verdict(verdict));
             }
             NextStep::GiveUp(reason) => {
-                let explanation = Prose(&debate, language).no_verdict(&reason);
-                let ending = Ending::NoVerdict(reason);
+                let explanation = DebateMarkdown(&debate, language).no_verdict(&reason);
+                let ending = DebateEnding::NoVerdict(reason);
                 update(setup, &debate, baseline, Update::End(&ending)).await?;
                 return Ok(DebateOutcome::NoVerdict(explanation));
             }
@@ -71,7 +72,7 @@ pub async fn hold(setup: &Venue<'_>, motion: &Motion) -> RunResult<DebateOutcome
 
 /// Asks for some statements of one round, all at once.
 async fn ask_all(
-    setup: &Venue<'_>,
+    setup: &DebateSetup<'_>,
     debate: Debate,
     slots: &[SpeakingSlot],
     baseline: SpendBaseline,
@@ -105,7 +106,7 @@ enum Lookup {
     Stopped,
 }
 
-async fn find_or_create(setup: &Venue<'_>, motion: &Motion) -> Result<Lookup> {
+async fn find_or_create(setup: &DebateSetup<'_>, motion: &Motion) -> Result<Lookup> {
     let context = setup.context();
     let config = &context.config;
     let mut transaction = setup.store().begin();
@@ -133,7 +134,7 @@ async fn find_or_create(setup: &Venue<'_>, motion: &Motion) -> Result<Lookup> {
     Ok(Lookup::Found(number))
 }
 
-async fn load(setup: &Venue<'_>, number: u64) -> Result<Debate> {
+async fn load(setup: &DebateSetup<'_>, number: u64) -> Result<Debate> {
     let debate = Debate::load(setup.store(), number).await?;
     debate.ok_or_else(|| Error::Unreadable {
         key: DEBATES.key(number).as_str().to_owned(),
@@ -151,12 +152,12 @@ enum Update<'a> {
     },
     /// Changes nothing but what has been spent.
     SpendOnly,
-    End(&'a Ending),
+    End(&'a DebateEnding),
 }
 
 /// Commits a change to the debate, together with the charges so far.
 async fn update(
-    setup: &Venue<'_>,
+    setup: &DebateSetup<'_>,
     debate: &Debate,
     baseline: SpendBaseline,
     update: Update<'_>,
@@ -215,7 +216,7 @@ fn post_digests(
         }
         let card = cards::digest(debate, round, context.config.language);
         let mut delivery = debate.record.delivery(card);
-        delivery.stamp = Some(context.stamp.clone());
+        delivery.epoch_snapshot = Some(context.epoch_snapshot.clone());
         outbox::post(commit, &delivery);
     }
     debate.record.digested_rounds = before_round;
@@ -223,16 +224,16 @@ fn post_digests(
 
 async fn end(
     transaction: &mut Transaction<'_>,
-    setup: &Venue<'_>,
+    setup: &DebateSetup<'_>,
     debate: &mut Debate,
-    ending: &Ending,
+    ending: &DebateEnding,
 ) -> Result<()> {
     debate.record.ending = Some(ending.clone());
     let record = &debate.record;
     let card = cards::ending(debate, setup.context().config.language);
     outbox::post(transaction, &record.delivery(card));
 
-    if let Ending::Verdict(verdict) = ending {
+    if let DebateEnding::Verdict(verdict) = ending {
         meta_review::remember_verdict(transaction, record).await?;
         add_to_transcript(transaction, setup, record, verdict).await?;
     }
@@ -247,7 +248,7 @@ async fn end(
 /// Shows the verdict to the room's bots, so that they know what "do it, then" means.
 async fn add_to_transcript(
     transaction: &mut Transaction<'_>,
-    setup: &Venue<'_>,
+    setup: &DebateSetup<'_>,
     record: &DebateRecord,
     verdict: &Verdict,
 ) -> Result<()> {

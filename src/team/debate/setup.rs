@@ -12,14 +12,13 @@ const READING_TOOLS: [&str; 2] = ["read_file", "search_files"];
 
 /// What the speakers' agents are built from. Each speaker is a sub-agent of the chair with a model
 /// of its own, so the chair itself needs no model.
-// RENAME Venue DebateSetup
-pub struct Venue<'a> {
+pub struct DebateSetup<'a> {
     pub(super) chair: AgentBuilder<'a>,
     pub(super) environment: Environment,
     pub(super) reading_tools: Vec<Arc<dyn Tool>>,
 }
 
-impl<'a> Venue<'a> {
+impl<'a> DebateSetup<'a> {
     pub async fn new(chair: AgentBuilder<'a>, environment: Environment) -> Result<Self, Failure> {
         chair.require_models()?;
         let mut reading_tools = chair.tools(AgentMode::Chat).await;

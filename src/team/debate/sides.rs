@@ -29,8 +29,7 @@ const MAX_UNKNOWN_NAME_CHARS: usize = 64;
 pub enum DebateRefusal {
     #[error("There is no mode `{}`. Use one of: {}.", .0, .1.join(", "))]
     #[serde(rename = "mode")]
-    // RENAME Mode UnknownMode
-    Mode(String, Vec<String>),
+    UnknownMode(String, Vec<String>),
     #[error("There is no team `{}`. Use some of: {}.", .0, .1.join(", "))]
     #[serde(rename = "team")]
     UnknownTeam(String, Vec<String>),
@@ -46,9 +45,8 @@ pub enum DebateRefusal {
 }
 
 impl DebateRefusal {
-    // RENAME of_mode unknown_mode
-    pub fn of_mode(typed: &str) -> Self {
-        Self::Mode(
+    pub fn unknown_mode(typed: &str) -> Self {
+        Self::UnknownMode(
             truncate_end(typed, MAX_UNKNOWN_NAME_CHARS),
             DebateMode::names().map(String::from).into(),
         )

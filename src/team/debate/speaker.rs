@@ -4,10 +4,10 @@
 use std::sync::Arc;
 
 use super::prompts;
-use super::record::{Absence, Debate, Said, Side, SpeakingSlot};
-use super::setup::{SpendBaseline, Venue};
+use super::record::{Absence, Debate, Side, SpeakingSlot, StatementContent};
+use super::setup::{DebateSetup, SpendBaseline};
 use super::tools::{self, SubmitStatement};
-use crate::agent::models::Choices;
+use crate::agent::models::ModelChoices;
 use crate::agent::tool::{AgentMode, Tool};
 use crate::agent::{
     Agent, Engine, Failure, History, Instructions, Interruption, Reply, RequiredEnding, RunError,
@@ -25,7 +25,7 @@ const MAX_FAILURE_CHARS: usize = 200;
 
 /// Asks one side, or the judge, and stores its statement or its absence.
 pub(super) async fn ask(
-    setup: &Venue<'_>,
+    setup: &DebateSetup<'_>,
     debate: &Arc<Debate>,
     slot: SpeakingSlot,
     baseline: SpendBaseline,
@@ -37,7 +37,7 @@ pub(super) async fn ask(
 
     let mut history = History::default();
     let opening = prompts::opening_message(debate, slot, agent.max_history_tokens());
-    history.begin(&agent.identity.name, Message::user(opening), 0);
+    history.begin_turn(&agent.identity.name, Message::user(opening), 0);
     if let Some(steering) = setup.chair.steering
         && let Some((amendments, _)) = steering.since(0).await?
     {
@@ -101,7 +101,7 @@ fn models_used(config: &Config, history: &History) -> Vec<String> {
 /// Stores `absence` if the speaker has submitted nothing. Otherwise corrects the statement's
 /// models, in case a fallback model answered.
 async fn finish_statement(
-    setup: &Venue<'_>,
+    setup: &DebateSetup<'_>,
     submit_tool: &SubmitStatement,
     absence: Absence,
     models: Vec<String>,
@@ -112,8 +112,8 @@ async fn finish_statement(
         let mut transaction = setup.store().begin();
         let content = match transaction.read(&key).await? {
             Some(statement) if statement.models == models => return Ok(Ok(())),
-            Some(statement) => statement.said,
-            None => Said::Absent(absence.clone()),
+            Some(statement) => statement.content,
+            None => StatementContent::Absent(absence.clone()),
         };
         if !context.may_act(&mut transaction).await? {
             return Ok(Err(RunError::STOPPED));
@@ -132,13 +132,13 @@ async fn finish_statement(
 
 /// Returns `None` if a reload has removed the speaker or its model.
 async fn build_agent<'a>(
-    setup: &Venue<'a>,
+    setup: &DebateSetup<'a>,
     debate: &Debate,
     slot: SpeakingSlot,
     submit_tool: &Arc<SubmitStatement>,
 ) -> Result<Option<Agent<'a>>> {
     let config = &setup.context().config;
-    let is_judge = debate.form(slot).is_none();
+    let is_judge = debate.ballot_kind(slot).is_none();
     let side = (!is_judge).then(|| debate.side(slot.seat));
     let speaker = match side {
         Some(side) => Speaker::for_side(setup, side).await?,
@@ -168,7 +168,7 @@ async fn build_agent<'a>(
     Ok(Some(agent))
 }
 
-fn readable_folders(setup: &Venue<'_>) -> Vec<String> {
+fn readable_folders(setup: &DebateSetup<'_>) -> Vec<String> {
     let workspace = &setup.environment.workspace;
     [workspace.root()]
         .into_iter()
@@ -186,14 +186,14 @@ struct Speaker {
 }
 
 impl Speaker {
-    async fn for_side(setup: &Venue<'_>, side: &Side) -> Result<Option<Self>> {
+    async fn for_side(setup: &DebateSetup<'_>, side: &Side) -> Result<Option<Self>> {
         match side.bot() {
             Some(bot) => Self::for_bot(setup, &bot, None).await,
             None => Ok(Self::for_team(&setup.context().config, &side.name)),
         }
     }
 
-    async fn for_judge(setup: &Venue<'_>, debate: &Debate) -> Result<Option<Self>> {
+    async fn for_judge(setup: &DebateSetup<'_>, debate: &Debate) -> Result<Option<Self>> {
         let models = &setup.context().config.models;
         let Some(bot) = debate.record.judging_bot() else {
             return Ok(models.get(JUDGE_MODEL).map(|model| Self {
@@ -220,7 +220,7 @@ impl Speaker {
 
     /// A bot speaks on its own model, unless there is a `preferred_engine`.
     async fn for_bot(
-        setup: &Venue<'_>,
+        setup: &DebateSetup<'_>,
         bot: &BotId,
         preferred_engine: Option<Engine>,
     ) -> Result<Option<Self>> {
@@ -228,7 +228,7 @@ impl Speaker {
         let Some(profile) = config.profiles.get(bot) else {
             return Ok(None);
         };
-        let choices = Choices::read(&mut setup.store().begin()).await?;
+        let choices = ModelChoices::read(&mut setup.store().begin()).await?;
         let own_engine = choices.model_of(config, profile).ok().map(Engine::Model);
         let Some(engine) = preferred_engine.or(own_engine) else {
             return Ok(None);

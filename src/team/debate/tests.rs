@@ -6,11 +6,12 @@ use serde_json::{Value, json};
 
 use super::ballot::{Ballot, BallotKind, Ruling};
 use super::ending::{NoVerdictReason, Verdict};
+use super::markdown::DebateMarkdown;
 use super::plan::{ChatDetail, NextStep};
 use super::prompts;
-use super::prose::Prose;
 use super::record::{
-    Absence, Debate, DebateRecord, EarlierDebate, Motion, Said, Side, SpeakingSlot, Statement,
+    Absence, Debate, DebateRecord, EarlierDebate, Motion, Side, SpeakingSlot, Statement,
+    StatementContent,
 };
 use super::sides::{self, DebateRefusal};
 use super::verdict::make_verdict;
@@ -61,7 +62,7 @@ fn new_debate(mode: DebateMode, weights: &[u32]) -> Debate {
         chair: BotId::new("hermes"),
         sides: sides.collect(),
         max_seats: 5,
-        messages: 10,
+        max_messages: 10,
         earlier_debates,
         stage_of: None,
         task: None,
@@ -93,11 +94,14 @@ fn play(
     let mut batches = Vec::new();
     while let NextStep::Ask(slots) = debate.next_step() {
         for &slot in &slots {
-            let content = match debate.form(slot) {
+            let content = match debate.ballot_kind(slot) {
                 Some(kind) => parse_ballot(slot.seat, fields(debate, slot))
                     .and_then(|ballot| ballot.validate(kind, &debate.candidates(slot)))
-                    .map_or(Said::Absent(Absence::Malformed), Said::Ballot),
-                None => Said::Ruling(Ruling {
+                    .map_or(
+                        StatementContent::Absent(Absence::Malformed),
+                        StatementContent::Ballot,
+                    ),
+                None => StatementContent::Ruling(Ruling {
                     decision: "judged".into(),
                     reasons: vec!["because".into()],
                     dissent: Vec::new(),
@@ -105,8 +109,8 @@ fn play(
                 }),
             };
             let statement = Statement {
-                call: slot,
-                said: content,
+                slot,
+                content,
                 models: Vec::new(),
                 spent: Spend::default(),
             };
@@ -114,7 +118,7 @@ fn play(
         }
         debate
             .statements
-            .sort_by_key(|statement| (statement.call.round, statement.call.seat));
+            .sort_by_key(|statement| (statement.slot.round, statement.slot.seat));
         batches.push(slots);
         assert!(batches.len() <= MAX_SIDES + 1, "it does not end");
     }
@@ -352,7 +356,7 @@ fn play_with_one_retry(
         assert!(retried.iter().all(|slot| is_absent(*slot)));
         debate
             .statements
-            .retain(|statement| !retried.contains(&statement.call));
+            .retain(|statement| !retried.contains(&statement.slot));
         asked.retain(|slot| !retried.contains(slot));
         asked.extend(play(debate, valid_fields).concat());
     }
@@ -365,16 +369,16 @@ fn check_what_the_chat_sees(debate: &Debate, asked_count: usize) {
     let verdict = verdict_of(debate, Language::English);
     let mut absent_count = 0;
     for statement in &debate.statements {
-        if matches!(statement.said, Said::Absent(_)) {
+        if matches!(statement.content, StatementContent::Absent(_)) {
             absent_count += 1;
-            let seat = statement.call.seat;
+            let seat = statement.slot.seat;
             assert!(verdict.markdown.contains(&format!("- T{seat}: gave no")));
         }
     }
 
     // The judge was asked too.
     let ballot_count = asked_count - 1 - absent_count;
-    let report = Prose(debate, Language::Chinese).report();
+    let report = DebateMarkdown(debate, Language::Chinese).report();
     assert_eq!(report.matches("### ").count(), ballot_count);
 
     let posts_before_verdict = match debate.chat_detail() {
@@ -382,7 +386,7 @@ fn check_what_the_chat_sees(debate: &Debate, asked_count: usize) {
         ChatDetail::Digests => debate.round_count(),
         ChatDetail::VerdictOnly => 0,
     };
-    let max_messages = debate.record.messages as usize;
+    let max_messages = debate.record.max_messages as usize;
     assert!(posts_before_verdict < max_messages);
 }
 
@@ -406,7 +410,7 @@ proptest! {
         let mode = DebateMode::ALL[mode_index].0;
         let mut debate = new_debate(mode, &vec![1; side_count]);
         debate.record.max_seats = max_seats;
-        debate.record.messages = max_messages;
+        debate.record.max_messages = max_messages;
 
         let is_absent = |slot: SpeakingSlot| (absence_masks[slot.round] >> slot.seat) & 1 == 1;
         let asked = play_with_one_retry(&mut debate, is_absent);

@@ -9,10 +9,10 @@ use serde::de::DeserializeOwned;
 
 use super::ballot::{Ballot, Ruling};
 use super::plan::ChatDetail;
-use super::record::{Debate, Said, SpeakingSlot, Statement};
+use super::record::{Debate, SpeakingSlot, Statement, StatementContent};
 use super::setup::SpendBaseline;
 use super::{cards, schema};
-use crate::agent::tool::{Change, Plan, Planned, Tool, ToolEffect, ToolResult};
+use crate::agent::tool::{Plan, PlanResult, StoreChange, Tool, ToolEffect, ToolResult};
 use crate::agent::{Agent, Engine, RunContext};
 use crate::chat::outbox;
 use crate::model::ToolSpec;
@@ -32,7 +32,7 @@ pub(super) struct SubmitStatement {
 
 impl SubmitStatement {
     pub fn new(debate: Arc<Debate>, slot: SpeakingSlot, baseline: SpendBaseline) -> Self {
-        let spec = match debate.form(slot) {
+        let spec = match debate.ballot_kind(slot) {
             Some(kind) => schema::submit_ballot(kind),
             None => schema::submit_verdict(),
         };
@@ -53,29 +53,33 @@ impl SubmitStatement {
         &self,
         commit: &mut Commit,
         context: &RunContext,
-        content: Said,
+        content: StatementContent,
         models: Vec<String>,
     ) {
         let statement = Statement {
-            call: self.slot,
-            said: content,
+            slot: self.slot,
+            content,
             models,
             spent: self.baseline.spent(context),
         };
         commit.put(&self.statement_key(), &statement);
     }
 
-    fn validate(&self, arguments: &str) -> Result<Said, String> {
-        match self.debate.form(self.slot) {
+    fn validate(&self, arguments: &str) -> Result<StatementContent, String> {
+        match self.debate.ballot_kind(self.slot) {
             Some(kind) => {
                 let ballot: Ballot = parse_arguments(arguments)?;
                 let candidates = self.debate.candidates(self.slot);
-                Ok(Said::Ballot(ballot.validate(kind, &candidates)?))
+                Ok(StatementContent::Ballot(
+                    ballot.validate(kind, &candidates)?,
+                ))
             }
             None => {
                 let ruling: Ruling = parse_arguments(arguments)?;
                 let were_sides_opposed = self.debate.stance(0).is_some();
-                Ok(Said::Ruling(ruling.validate(were_sides_opposed)?))
+                Ok(StatementContent::Ruling(
+                    ruling.validate(were_sides_opposed)?,
+                ))
             }
         }
     }
@@ -83,11 +87,11 @@ impl SubmitStatement {
     fn post_ballot(&self, commit: &mut Commit, context: &RunContext, ballot: &Ballot) {
         let card = cards::statement(&self.debate, self.slot, ballot, context.config.language);
         let epoch_snapshot = match &card.author {
-            Some(bot) => context.stamp.for_bot(bot),
-            None => context.stamp.clone(),
+            Some(bot) => context.epoch_snapshot.for_bot(bot),
+            None => context.epoch_snapshot.clone(),
         };
         let mut delivery = self.debate.record.delivery(card);
-        delivery.stamp = Some(epoch_snapshot);
+        delivery.epoch_snapshot = Some(epoch_snapshot);
         outbox::post(commit, &delivery);
     }
 }
@@ -106,7 +110,7 @@ impl Tool for SubmitStatement {
         ToolEffect::Concludes
     }
 
-    fn plan<'a>(&'a self, arguments: &'a str, _: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>> {
+    fn plan<'a>(&'a self, arguments: &'a str, _: &'a Agent<'a>) -> BoxFuture<'a, PlanResult<'a>> {
         Box::pin(async move {
             let change = SaveStatement {
                 tool: self,
@@ -121,10 +125,10 @@ impl Tool for SubmitStatement {
 /// no statement is paid for or shown twice.
 struct SaveStatement<'a> {
     tool: &'a SubmitStatement,
-    content: Said,
+    content: StatementContent,
 }
 
-impl Change for SaveStatement<'_> {
+impl StoreChange for SaveStatement<'_> {
     fn apply<'t>(
         &'t self,
         agent: &'t Agent,
@@ -138,7 +142,7 @@ impl Change for SaveStatement<'_> {
             };
             tool.save(transaction, agent.context, content.clone(), vec![model]);
 
-            if let Said::Ballot(ballot) = content
+            if let StatementContent::Ballot(ballot) = content
                 && tool.debate.chat_detail() == ChatDetail::Statements
             {
                 tool.post_ballot(transaction, agent.context, ballot);
@@ -176,7 +180,11 @@ impl Tool for LimitedTool {
         self.tool.effect()
     }
 
-    fn plan<'a>(&'a self, arguments: &'a str, agent: &'a Agent<'a>) -> BoxFuture<'a, Planned<'a>> {
+    fn plan<'a>(
+        &'a self,
+        arguments: &'a str,
+        agent: &'a Agent<'a>,
+    ) -> BoxFuture<'a, PlanResult<'a>> {
         let earlier_reads = self.read_count.fetch_add(1, Ordering::Relaxed);
         if earlier_reads < MAX_READS {
             return self.tool.plan(arguments, agent);

@@ -3,7 +3,7 @@
 
 use super::ballot::Ruling;
 use super::ending::Verdict;
-use super::prose::{self, Prose};
+use super::markdown::{self, DebateMarkdown};
 use super::record::Debate;
 use super::tally::Tally;
 use crate::config::Language;
@@ -42,7 +42,7 @@ pub fn make_verdict(debate: &Debate, ruling: Ruling, language: Language) -> Verd
         }
         Tally::Conflicts(conflicts) => {
             let mutual = conflicts.iter().filter(|conflict| conflict.is_mutual);
-            verdict.dissent = mutual.map(prose::conflict_line).collect();
+            verdict.dissent = mutual.map(markdown::conflict_line).collect();
             verdict.mutual_conflicts = verdict.dissent.len();
         }
         Tally::Risks(risks) => {
@@ -53,6 +53,6 @@ pub fn make_verdict(debate: &Debate, ruling: Ruling, language: Language) -> Verd
     verdict.dissent.truncate(MAX_COUNTED_DISSENT);
     verdict.dissent.extend(ruling.dissent);
 
-    verdict.markdown = Prose(debate, language).verdict(&verdict);
+    verdict.markdown = DebateMarkdown(debate, language).verdict(&verdict);
     verdict
 }

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
 
-use super::job::{CompressJob, ConversationJob, PENDING_COMPRESSIONS, QUEUE};
+use super::job::{CompressJob, ConversationJob, PENDING_COMPRESSIONS, QUEUE_PREFIX};
 use crate::agent::{
     AgentBuilder, Failure, History, Interruption, RequiredEnding, RunContext, RunResult,
 };
@@ -38,7 +38,7 @@ impl Supervised for CompressRun<'_> {
             format!("compress-{}-{bot}", place.conversation()),
             bot.clone(),
             place.clone(),
-            self.job.stamp.clone(),
+            self.job.epoch_snapshot.clone(),
             lease.clone(),
             self.supervisor.config.get(),
         );
@@ -132,7 +132,7 @@ impl JobKind for Compressions {
         _config: &Config,
         job: &Job,
     ) -> Result<()> {
-        if job.queue().starts_with(QUEUE)
+        if job.queue().starts_with(QUEUE_PREFIX)
             && let ConversationJob::Compress(job) = job.payload()?
         {
             let card = notices::failed(&Failure::Internal, job.bot.as_str());
@@ -149,7 +149,7 @@ async fn compressing_bots(store: &Store, chat: Option<&ChatId>) -> Result<Vec<Bo
     let mut pending = store.each(&collection);
     while let Some((_, job)) = pending.try_next().await? {
         let is_in_scope = chat.is_none_or(|chat| job.place.chat == *chat);
-        if is_in_scope && !job.stamp.is_void(store, &job.place.chat).await? {
+        if is_in_scope && !job.epoch_snapshot.is_void(store, &job.place.chat).await? {
             bots.push(job.bot);
         }
     }

@@ -88,7 +88,7 @@ impl Conclusion<'_> {
         let folder = chat_folder_name(&chat.to_string());
         let workspace = Workspace::new(&self.context.config.home, &folder, Vec::new());
         if workspace.root().exists() {
-            affinity::take(store, transaction, &affinity::of_chat(chat));
+            affinity::claim(store, transaction, &affinity::of_chat(chat));
         }
     }
 
@@ -133,7 +133,7 @@ impl Conclusion<'_> {
         delivery.reply_to = self.job.reply_to.clone();
         if let Ok(Reply::Spoke(_)) = outcome {
             // A stop discards speech that is not sent yet.
-            delivery.stamp = Some(self.context.stamp.clone());
+            delivery.epoch_snapshot = Some(self.context.epoch_snapshot.clone());
         }
         let pending = &self.job.turn.pending;
         if let Some(run) = pending.routine_run() {
@@ -218,7 +218,7 @@ impl Conclusion<'_> {
     fn ending(&self, outcome: &Outcome<Reply>) -> TurnEnding {
         match outcome {
             Ok(Reply::Spoke(speech)) => {
-                let mentions = Mentions::in_prose(&speech.text, &self.context.config.profiles);
+                let mentions = Mentions::in_markdown(&speech.text, &self.context.config.profiles);
                 TurnEnding::Spoke {
                     text: truncate_end(&speech.text, MAX_HAND_OFF_CHARS),
                     mentions: mentions.bots,

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::floor::TurnEnding;
-use super::job::{ConversationJob, QUEUE, TurnJob};
+use super::job::{ConversationJob, QUEUE_PREFIX, TurnJob};
 use super::stored_floor;
 use super::transaction::RoomTransaction;
 use crate::agent::{Failure, Interruption};
@@ -52,7 +52,7 @@ impl JobKind for Turns {
         config: &Config,
         job: &Job,
     ) -> Result<()> {
-        if !job.queue().starts_with(QUEUE) {
+        if !job.queue().starts_with(QUEUE_PREFIX) {
             return Ok(());
         }
         let lease = &job.lease;

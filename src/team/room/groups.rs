@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::chat::Place;
-use crate::chat::hearing::ObservedDelivery;
+use crate::chat::observed_delivery::ObservedDelivery;
 use crate::chat::settings::ChatSettings;
 use crate::config::{AccountId, ChatId, Config, Room};
 use crate::store::{Result, Store};
@@ -13,8 +13,7 @@ pub struct Group {
     /// The id by which the platform knows it today.
     pub chat: ChatId,
     pub room: Room,
-    // RENAME hearing observed
-    pub hearing: ObservedDelivery,
+    pub observed: ObservedDelivery,
 }
 
 impl Group {
@@ -26,7 +25,7 @@ impl Group {
             .map(|(chat, room)| Self {
                 chat: chat.clone(),
                 room: room.clone(),
-                hearing: ObservedDelivery::default(),
+                observed: ObservedDelivery::default(),
             })
             .collect()
     }
@@ -45,7 +44,7 @@ impl Group {
                 groups.push(Self {
                     chat,
                     room,
-                    hearing: settings.hearing,
+                    observed: settings.observed,
                 });
             }
             if place.moved_to.is_some() {

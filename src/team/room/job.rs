@@ -13,8 +13,7 @@ use crate::jobs::affinity;
 use crate::store::{Collection, Commit, Key, Result, Store};
 
 /// The start of the name of each conversation's queue.
-// RENAME QUEUE QUEUE_PREFIX
-pub const QUEUE: &str = "turn:";
+pub const QUEUE_PREFIX: &str = "turn:";
 /// The compressions that have been asked for and have not ended, since queues cannot be listed.
 pub(super) const PENDING_COMPRESSIONS: Collection<CompressJob> = Collection::new("compression:");
 /// How far into a queue to look for a compression.
@@ -56,7 +55,7 @@ impl TurnJob {
     }
 
     pub fn enqueue(self, commit: &mut Commit, room: &Room) {
-        let placement = affinity::for_talk(room, &self.place.chat);
+        let placement = affinity::placement_for_room(room, &self.place.chat);
         let queue = queue_of(&self.conversation());
         commit.enqueue_placed(&placement, &queue, &ConversationJob::Turn(Box::new(self)));
     }
@@ -68,8 +67,7 @@ pub struct CompressJob {
     pub bot: BotId,
     pub place: Place,
     #[serde(rename = "stamp")]
-    // RENAME stamp epoch_snapshot
-    pub stamp: EpochSnapshot,
+    pub epoch_snapshot: EpochSnapshot,
 }
 
 impl CompressJob {
@@ -98,5 +96,5 @@ pub(super) fn bot_chat_name(place: &Place, bot: &BotId) -> String {
 }
 
 fn queue_of(conversation: &str) -> String {
-    format!("{QUEUE}{conversation}")
+    format!("{QUEUE_PREFIX}{conversation}")
 }

@@ -18,8 +18,7 @@ pub struct Mentions {
 
 impl Mentions {
     /// Finds the mentions in Markdown. Code, quotes, links and e-mail addresses hold none.
-    // RENAME in_prose in_markdown
-    pub fn in_prose(text: &str, profiles: &Profiles) -> Self {
+    pub fn in_markdown(text: &str, profiles: &Profiles) -> Self {
         if !text.contains(AT_SIGNS) {
             return Self::default();
         }
@@ -29,13 +28,12 @@ impl Mentions {
             source.push_str(line);
             source.push_str(if line.starts_with('>') { "\n\n" } else { "\n" });
         }
-        let (mentions, _) = Self::take(&markdown::mentionable_text(&source), profiles);
+        let (mentions, _) = Self::extract(&markdown::mentionable_text(&source), profiles);
         mentions
     }
 
     /// Finds the mentions in plain text, and also returns the text without them.
-    // RENAME take extract
-    pub fn take(text: &str, profiles: &Profiles) -> (Self, String) {
+    pub fn extract(text: &str, profiles: &Profiles) -> (Self, String) {
         let mut mentions = Self::default();
         let mut other_text = String::new();
         let mut rest = text;
@@ -164,7 +162,7 @@ mod tests {
             ("`@hermes`\n```\n@b_coder\n```\n> @team", ""),
         ];
         for (text, expected) in cases {
-            let Mentions { bots, team } = Mentions::in_prose(text, &config.profiles);
+            let Mentions { bots, team } = Mentions::in_markdown(text, &config.profiles);
             let mut found: Vec<_> = bots.iter().map(BotId::as_str).collect();
             if team {
                 found.push("team");
@@ -172,7 +170,7 @@ mod tests {
             assert_eq!(found.join(" "), expected, "{text}");
         }
 
-        let (_, other_text) = Mentions::take("@B Bot /stop a@b", &config.profiles);
+        let (_, other_text) = Mentions::extract("@B Bot /stop a@b", &config.profiles);
         assert_eq!(other_text, " /stop a@b");
     }
 }

@@ -20,11 +20,9 @@ pub struct RoutineRun {
 #[derive(Serialize, Deserialize)]
 pub struct RoutineReport {
     #[serde(rename = "cause")]
-    // RENAME cause run_id
-    pub cause: String,
+    pub run_id: String,
     #[serde(rename = "end")]
-    // RENAME end outcome
-    pub end: RoutineOutcome,
+    pub outcome: RoutineOutcome,
 }
 
 /// How a routine's run has ended.
@@ -57,8 +55,8 @@ impl RoutineRun {
             Err(Interruption::Stopped) => RoutineOutcome::Stopped,
         };
         let report = RoutineReport {
-            cause: run_id.into(),
-            end: routine_outcome,
+            run_id: run_id.into(),
+            outcome: routine_outcome,
         };
         commit.enqueue(&self.queue, &report);
     }
@@ -66,8 +64,8 @@ impl RoutineRun {
     /// The queue and the payload of the job that reports that the run's card was not delivered.
     pub(super) fn undelivered_report(&self, run_id: &str) -> (String, serde_json::Value) {
         let report = RoutineReport {
-            cause: run_id.into(),
-            end: RoutineOutcome::Undelivered,
+            run_id: run_id.into(),
+            outcome: RoutineOutcome::Undelivered,
         };
         (self.queue.clone(), serde_json::json!(report))
     }

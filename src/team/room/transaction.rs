@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use super::floor::{
-    Cap, Effect, Floor, HandOffError, IncomingRequest, ShownHandOff, StartError, StoppedTurns,
+    Cap, Effect, Floor, HandOffError, IncomingRequest, ShownHandOff, StartTaskError, StoppedTurns,
     Turn, TurnEnding,
 };
 use super::job::{CompressJob, TurnJob, bot_chat_name};
 use super::routine_run::RoutineRun;
 use super::transcript::{Transcript, TranscriptEntry};
-use super::{queueing, stored_floor};
+use super::{stored_floor, wait_notice};
 use crate::agent::{History, RunContext};
 use crate::base::random;
 use crate::chat::outbox::{self, Delivery};
@@ -85,19 +85,17 @@ impl<'a, 's> RoomTransaction<'a, 's> {
     }
 
     /// Queues the turns that a person's message calls for.
-    // RENAME call add_request
-    pub async fn call(&mut self, request: IncomingRequest) -> Result<()> {
-        let trigger_id = request.cause.clone();
+    pub async fn add_request(&mut self, request: IncomingRequest) -> Result<()> {
+        let trigger_id = request.trigger_id.clone();
         let effects = self.floor.add_request(self.room, request);
         if self.floor.is_asker_waiting(&trigger_id) {
-            queueing::schedule(self.transaction, self.place, &trigger_id);
+            wait_notice::schedule(self.transaction, self.place, &trigger_id);
         }
         self.apply(effects).await
     }
 
     /// Begins a routine's run, which takes the place of whatever is parked of its previous one.
-    // RENAME assign add_routine_run
-    pub async fn assign(
+    pub async fn add_routine_run(
         &mut self,
         run_id: String,
         bot: &BotId,
@@ -147,7 +145,7 @@ impl<'a, 's> RoomTransaction<'a, 's> {
         &mut self,
         turn_id: &str,
         request: &str,
-    ) -> Result<Result<(), StartError>> {
+    ) -> Result<Result<(), StartTaskError>> {
         let fingerprint = random::fingerprint(request.trim());
         let result = self.floor.start_task(self.room, turn_id, fingerprint);
         self.save_floor();
@@ -202,8 +200,7 @@ impl<'a, 's> RoomTransaction<'a, 's> {
 
     /// Gives `bots` a fresh context here. Returns false, having done nothing, while a turn or a
     /// compression is under way.
-    // RENAME start_afresh reset_histories
-    pub async fn start_afresh(&mut self, bots: &[BotId]) -> Result<bool> {
+    pub async fn reset_histories(&mut self, bots: &[BotId]) -> Result<bool> {
         if self.floor.is_busy_in(self.place)
             || CompressJob::is_pending(self.transaction.store(), self.place).await?
         {
@@ -215,10 +212,10 @@ impl<'a, 's> RoomTransaction<'a, 's> {
         // A Bot Chat is shared by all topics, so only the main conversation resets it.
         let resets_bot_chats = self.place.topic.is_none() && !self.has_running_turn();
         for bot in bots {
-            History::forget(self.transaction, &conversation, bot, cursor).await?;
+            History::reset(self.transaction, &conversation, bot, cursor).await?;
             if resets_bot_chats {
                 let bot_chat = bot_chat_name(self.place, bot);
-                History::forget(self.transaction, &bot_chat, bot, 0).await?;
+                History::reset(self.transaction, &bot_chat, bot, 0).await?;
             }
         }
 
@@ -260,7 +257,7 @@ impl<'a, 's> RoomTransaction<'a, 's> {
         let job = TurnJob {
             asker: self.floor.asker_of(&turn.pending),
             reply_to: if place.direct { None } else { reply_to },
-            epoch_snapshot: self.epochs.stamp(turn.bot()),
+            epoch_snapshot: self.epochs.snapshot(turn.bot()),
             last_entry,
             queued_by: Some(self.transaction.store().process_id().into()),
             turn,
@@ -285,7 +282,7 @@ impl<'a, 's> RoomTransaction<'a, 's> {
         let note = Text::new("hand_off").with("title", title).with("bot", &to);
         let card = Card::from_bot(Layout::HandOff, &from, text.clone()).with_note(Some(note));
         let mut delivery = Delivery::new(&place, card);
-        delivery.stamp = Some(self.epochs.stamp(&from));
+        delivery.epoch_snapshot = Some(self.epochs.snapshot(&from));
         outbox::post(self.transaction, &delivery);
 
         let entry = TranscriptEntry::Bot {

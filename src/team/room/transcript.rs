@@ -11,7 +11,7 @@ use crate::base::time::Timestamp;
 use crate::chat::access::Role;
 use crate::chat::{File, Person, Quote};
 use crate::config::{AccountId, BotId};
-use crate::jobs::attachments::Attached;
+use crate::jobs::attachments::Attachments;
 use crate::store::{Collection, Commit, Result, Store, Transaction, retry_on_conflict};
 
 const KEY_PREFIX: &str = "transcript:";
@@ -94,6 +94,15 @@ impl Transcript {
     }
 }
 
+/// Every conversation that has a transcript.
+pub async fn conversations(store: &Store) -> Result<Vec<String>> {
+    let ends = ENDS;
+    let keys = store.each(&ends).map_ok(|(key, _)| key);
+    keys.map_ok(|key| key[KEY_PREFIX.len()..].to_owned())
+        .try_collect()
+        .await
+}
+
 /// The name of the document that exists as long as a conversation has a transcript.
 pub fn key(conversation: &str) -> String {
     ENDS.key(conversation).as_str().to_owned()
@@ -110,8 +119,7 @@ pub async fn read(
 }
 
 /// The files and quotes that came with a conversation's latest messages, the newest first.
-// RENAME surroundings recent_attachments
-pub async fn surroundings(store: &Store, conversation: &str) -> Result<Vec<Attached>> {
+pub async fn recent_attachments(store: &Store, conversation: &str) -> Result<Vec<Attachments>> {
     let end = store.get(&ENDS.key(conversation)).await?;
     let last = end.map_or(0, |end| end.length);
     let after = last.saturating_sub(RECENT_ENTRIES);
@@ -125,7 +133,7 @@ pub async fn surroundings(store: &Store, conversation: &str) -> Result<Vec<Attac
             && (!files.is_empty() || quote.is_some())
         {
             let quote = quote.map(|quote| *quote);
-            attached.push(Attached { via, files, quote });
+            attached.push(Attachments { via, files, quote });
         }
     }
     Ok(attached)
@@ -152,7 +160,7 @@ async fn forget_if_idle(store: &Store, conversation: &str, cutoff: Timestamp) ->
     if end.is_some_and(|end| end.last_written < cutoff) {
         transaction.delete(&end_key);
         transaction.delete_log(&LOGS.key(conversation));
-        History::erase_all(&mut transaction, conversation).await?;
+        History::delete_for_conversation(&mut transaction, conversation).await?;
     }
     transaction.commit().await
 }

@@ -213,7 +213,7 @@ impl TurnRun<'_> {
 
     fn live_card<'a>(&'a self, context: &'a RunContext) -> LiveCard<'a> {
         LiveCard {
-            turn: &context.turn,
+            turn: &context.run_id,
             lease: &context.lease,
             place: &context.place,
             reply_to: self.job.reply_to.as_ref(),
@@ -230,16 +230,16 @@ impl TurnRun<'_> {
             context.config.store.keep_entries,
         )
         .await?;
-        if let Some(spent) = history.spent_by(&context.turn) {
+        if let Some(spent) = history.spent_by(&context.run_id) {
             context.meter.carry_over(spent);
             return Ok(history);
         }
 
         let input = self.input(agent, history.cursor()).await?;
         if self.job.turn.pending.paused.is_some() {
-            history.go_on(&context.turn, input, self.job.last_entry);
+            history.continue_turn(&context.run_id, input, self.job.last_entry);
         } else {
-            history.begin(&context.turn, input, self.job.last_entry);
+            history.begin_turn(&context.run_id, input, self.job.last_entry);
         }
         Ok(history)
     }
@@ -308,7 +308,7 @@ fn progress_card(job: &TurnJob, context: &RunContext, began: Instant) -> Option<
         Text::new("progress")
             .with("writing", text.is_some())
             .with("step", &progress.step)
-            .with("calls", progress.calls)
+            .with("calls", progress.call_count)
             .with("seconds", began.elapsed().as_secs())
     };
     let card = Card::from_bot(Layout::Progress, &pending.bot, text.unwrap_or_default());
@@ -326,7 +326,7 @@ mod tests {
     use crate::config::{AccountId, CurrentConfig, Env, Platform, Profile, Room};
     use crate::host::sandbox::Sandbox;
     use crate::jobs::notices::ChatNotifier;
-    use crate::team::room::{IncomingRequest, QUEUE, RoomTransaction};
+    use crate::team::room::{IncomingRequest, QUEUE_PREFIX, RoomTransaction};
 
     struct PanickingToolbox;
 
@@ -344,12 +344,12 @@ mod tests {
     /// Has a person address the first two bots of `room`.
     async fn address_two_bots(store: &Store, config: &Config, room: &Room, place: &Place) {
         let request = IncomingRequest {
-            cause: "1".into(),
+            trigger_id: "1".into(),
             asker: None,
             place: place.clone(),
             message: None,
             addressees: room.bots[..2].into(),
-            may_grow: false,
+            may_gain_addressees: false,
         };
         let mut transaction = store.begin();
         let epochs = Epochs::read(&mut transaction, &place.chat).await.unwrap();
@@ -357,7 +357,7 @@ mod tests {
             RoomTransaction::open(&mut transaction, config, room, &epochs, place)
                 .await
                 .unwrap();
-        room_transaction.call(request).await.unwrap();
+        room_transaction.add_request(request).await.unwrap();
         transaction.commit().await.unwrap();
     }
 
@@ -399,7 +399,7 @@ mod tests {
             let result_sender = result_sender.clone();
             async move {
                 // Nothing is sent, so the outbox keeps what the turns had to say.
-                if job.queue().starts_with(QUEUE) {
+                if job.queue().starts_with(QUEUE_PREFIX) {
                     result_sender.send(turn_runner.perform(job).await).unwrap();
                 }
                 Ok(())

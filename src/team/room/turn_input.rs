@@ -8,7 +8,7 @@ use crate::base::time::Timestamp;
 use crate::chat::access::Role;
 use crate::chat::{Chats, Place};
 use crate::config::{BotId, Config};
-use crate::jobs::attachments::{Attached, AttachmentLoader, escape_attribute, escape_tags};
+use crate::jobs::attachments::{AttachmentLoader, Attachments, escape_attribute, escape_tags};
 use crate::model::{Message, estimate_tokens};
 use crate::store::Result;
 
@@ -146,7 +146,7 @@ impl TranscriptReader<'_> {
                 let quote = quote
                     .as_deref()
                     .filter(|quote| !quote.is_root || number == 1);
-                let attached = Attached {
+                let attached = Attachments {
                     via: via.clone(),
                     files: files.clone(),
                     quote: quote.cloned(),

@@ -144,8 +144,8 @@ impl RoutineTransaction<'_, '_> {
         report: &RoutineReport,
     ) -> Result<()> {
         let was_paused = routine.pause.is_some();
-        let is_paused = routine.record_end(&report.cause, report.end);
-        if report.end == RoutineOutcome::Undelivered {
+        let is_paused = routine.record_end(&report.run_id, report.outcome);
+        if report.outcome == RoutineOutcome::Undelivered {
             // A run that began before the pause has nothing new to tell.
             if !was_paused {
                 self.announce_undelivered(number, routine, is_paused)

@@ -115,7 +115,7 @@ impl<'a, 's> RoutineTransaction<'a, 's> {
 
     pub(super) async fn is_halted(&mut self) -> Result<bool> {
         let epochs = Epochs::read(self.transaction, &ChatId::console()).await?;
-        Ok(epochs.halted().is_some())
+        Ok(epochs.current_halt().is_some())
     }
 
     /// Asks the room, because a stop or a halt ends a run without a report to the routine.
@@ -135,7 +135,7 @@ impl<'a, 's> RoutineTransaction<'a, 's> {
     ) -> Result<Result<(), StartError>> {
         let Destination { place, room } = destination;
         let epochs = Epochs::read(self.transaction, &place.chat).await?;
-        if epochs.halted().is_some() {
+        if epochs.current_halt().is_some() {
             return Ok(Err(StartError::Halted));
         }
         if outbox::is_full(self.transaction.store(), &place.chat).await?
@@ -156,7 +156,7 @@ impl<'a, 's> RoutineTransaction<'a, 's> {
             queue: queue_name(number),
         };
         let previous_id = routine.last_run.as_ref().map(|(_, id)| id.as_str());
-        room.assign(run_id.clone(), &routine.spec.bot, run, previous_id)
+        room.add_routine_run(run_id.clone(), &routine.spec.bot, run, previous_id)
             .await?;
         routine.record_start(self.now, place.chat.clone(), run_id);
         Ok(Ok(()))

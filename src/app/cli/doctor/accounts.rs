@@ -6,8 +6,8 @@ use futures_util::future::join_all;
 use super::finding::{Check, Finding};
 use crate::app::cli::terminal::tr;
 use crate::base::http::HttpClients;
-use crate::chat::hearing::ObservedDelivery;
 use crate::chat::inspection::{AccountCheck, AccountFact, inspect};
+use crate::chat::observed_delivery::ObservedDelivery;
 use crate::config::{Account, BotId, ChatId, Config, Language, Platform};
 use crate::team::room::Group;
 
@@ -247,14 +247,14 @@ fn check_scopes(
 /// Checks that events and callbacks are subscribed to. The only evidence is that one has arrived.
 fn check_events(group: &Group, language: Language) -> Finding {
     let check = Check::new("events", &group.room.name);
-    if group.hearing == ObservedDelivery::WHOLE {
+    if group.observed == ObservedDelivery::COMPLETE {
         return check.ok(tr!(
             language,
             "an unmentioned message and a button press have arrived before",
             "曾收到过不带 @ 的消息和按钮点击"
         ));
     }
-    let detail = if group.hearing.unmentioned {
+    let detail = if group.observed.unmentioned {
         tr!(
             language,
             "no button press has arrived yet",
@@ -267,7 +267,7 @@ fn check_events(group: &Group, language: Language) -> Finding {
             "还没有收到过不带 @ 的消息"
         )
     };
-    let causes = likely_causes(group.chat.0, group.hearing, language);
+    let causes = likely_causes(group.chat.0, group.observed, language);
     let fix = tr!(
         language,
         "With the gateway running, send /status in the group and do as it says. If that fails: \

@@ -9,7 +9,7 @@ use crate::base::text::truncate_middle;
 use crate::config::{Config, Language, Network, Project};
 use crate::host::git::{self, Repository};
 use crate::host::sandbox::{Sandbox, SandboxKind};
-use crate::team::board::rehearsal::Rehearsal;
+use crate::team::board::dry_run::DryRun;
 use crate::team::workflow::{self, first_red};
 
 const MAX_OUTPUT_CHARS: usize = 1500;
@@ -71,7 +71,7 @@ pub(super) async fn check_all(
             "      正在运行 {name} 的检查…"
         ));
         let configured = Network::for_projects(&config.harness, [&**project]);
-        let dry_run = Rehearsal {
+        let dry_run = DryRun {
             config,
             sandbox,
             project,

@@ -19,7 +19,7 @@ use crate::app::cli::doctor::accounts::{accounts_for_bots, likely_causes};
 use crate::app::cli::terminal::{show, tr};
 use crate::app::gateway::data_folder::DataFolder;
 use crate::base::{random, remove_folder};
-use crate::chat::hearing::ObservedDelivery;
+use crate::chat::observed_delivery::ObservedDelivery;
 use crate::chat::{
     AccountHealth, Card, Chats, Event, Inbox, Incoming, Person, Place, Receipt, Text,
 };
@@ -213,7 +213,7 @@ impl LiveTest<'_> {
                 }
             }
             if let Some(group) = &self.group
-                && group.observed == ObservedDelivery::WHOLE
+                && group.observed == ObservedDelivery::COMPLETE
             {
                 show(&tr!(
                     self.config.language,
@@ -238,7 +238,7 @@ impl LiveTest<'_> {
             return;
         }
 
-        let arrived = ObservedDelivery::of(incoming);
+        let arrived = ObservedDelivery::proved_by(incoming);
         let via = &incoming.place.via;
         if arrived.unmentioned && !group.observed.unmentioned {
             group.observed.unmentioned = true;
@@ -283,7 +283,7 @@ impl LiveTest<'_> {
             ..group_place.clone()
         };
         let card = Card::info(Text::new("test_card"));
-        let card = ObservedDelivery::offer_test(Some(ObservedDelivery::default()), card);
+        let card = ObservedDelivery::add_test_button(Some(ObservedDelivery::default()), card);
         match self.chats.send_test_card(&place, &card).await {
             Ok(()) => {
                 self.awaiting_post.remove(account);

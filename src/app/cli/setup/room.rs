@@ -47,7 +47,7 @@ impl Wizard<'_> {
         };
         self.draft_config()?;
         self.draft.save()?;
-        settings.note(&mut transaction, &place, group.observed);
+        settings.record_observed(&mut transaction, &place, group.observed);
         transaction.commit().await?;
         show(&tr!(
             language,

@@ -12,7 +12,7 @@ use self::file::{Item, Reader, Writer};
 use super::data_folder::DataFolder;
 use super::integrity::{self, ContentSummary};
 use super::location::store_location;
-use crate::api::console::SESSIONS;
+use crate::api::console::SESSION_PREFIX;
 use crate::base::remove_folder;
 use crate::config::Config;
 use crate::store::{AFFINITY_PREFIX, SnapshotRecord, StoreLocation};
@@ -51,7 +51,7 @@ fn is_left_out(record: &SnapshotRecord) -> bool {
     let SnapshotRecord::Document { key, .. } = record else {
         return false;
     };
-    key.starts_with(SESSIONS) || key.starts_with(AFFINITY_PREFIX)
+    key.starts_with(SESSION_PREFIX) || key.starts_with(AFFINITY_PREFIX)
 }
 
 /// Restores the backup in `file`. Unless `replace` is set, the home must hold no data. Returns how

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::trace::{ModelReply, TRACE};
 use crate::agent::Agent;
 use crate::agent::policy::rules::ToolAction;
-use crate::agent::tool::{AgentMode, Arguments, Plan, Planned, Tool, ToolEffect, Toolbox};
+use crate::agent::tool::{AgentMode, Plan, PlanResult, Tool, ToolArguments, ToolEffect, Toolbox};
 use crate::base::fake::{one_of, percent_chance, random_below, sleep_up_to_ms};
 use crate::base::random;
 use crate::base::time::Timestamp;
@@ -136,11 +136,11 @@ pub struct Deploy {
     command: String,
 }
 
-impl Arguments for Deploy {
+impl ToolArguments for Deploy {
     const NAME: &str = "deploy";
     const EFFECT: ToolEffect = ToolEffect::Acts;
 
-    async fn plan<'a>(self, _: &'a Agent<'a>) -> Planned<'a> {
+    async fn plan<'a>(self, _: &'a Agent<'a>) -> PlanResult<'a> {
         let action = ToolAction::External { destructive: false };
         let run = async {
             record_start();

@@ -18,7 +18,7 @@ use super::scripts::{self, CURRENT_TURN, CurrentTurn, Deploy, FixedToolbox};
 use super::trace::{TRACE, Trace, UserMessage};
 use crate::agent::Services;
 use crate::agent::mcp::{McpServers, ServerSpawner};
-use crate::agent::tool::{AgentMode, Tool, Toolbox, derive};
+use crate::agent::tool::{AgentMode, Tool, Toolbox, derive_tool};
 use crate::api::inbox::Inbox;
 use crate::api::tools::Tools;
 use crate::app::gateway::build_router_and_inbox;
@@ -159,7 +159,7 @@ fn simulated_tools(config: &Config, mcp_servers: Arc<McpServers>) -> Vec<Arc<dyn
 
     let mut tools = runtime.block_on(real_tools.tools_for(profile, room, AgentMode::Chat));
     tools.retain(|tool| tool.spec().name == "message_agent");
-    tools.push(derive::<Deploy>());
+    tools.push(derive_tool::<Deploy>());
     tools
 }
 

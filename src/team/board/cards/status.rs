@@ -28,7 +28,7 @@ pub fn facts(task: &Task) -> Value {
         "pause": task.pause,
         "waits_for": task.schedule.waits_for,
         "why": run.block.as_ref().map(|block| block.reason),
-        "comments": task.amendments(),
+        "comments": task.amendment_count(),
         "findings": run.work.findings.iter().filter(|finding| finding.is_open()).count(),
     })
 }

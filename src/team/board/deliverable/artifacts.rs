@@ -16,8 +16,7 @@ const MAX_ARTIFACTS: usize = 10;
 ///
 /// Each copy lies in a folder that is named for its content, so that neither a refused result nor
 /// another stage's can replace it.
-// RENAME keep save_artifacts
-pub async fn keep(
+pub async fn save_artifacts(
     agent: &Agent<'_>,
     task: &Task,
     mut result: Completion,

@@ -36,8 +36,11 @@ pub fn commit_author(task: &Task) -> String {
 }
 
 /// Commits all that is in the agent's worktree, and moves the task's branch there.
-// RENAME capture commit_work
-pub async fn capture(agent: &Agent<'_>, task: &Task, mut work: Work) -> Result<Submission, String> {
+pub async fn commit_work(
+    agent: &Agent<'_>,
+    task: &Task,
+    mut work: Work,
+) -> Result<Submission, String> {
     let config = &agent.context.config;
     let Some(project) = agent.room.projects.first() else {
         return Err("The task has no project.".into());

@@ -50,8 +50,7 @@ pub fn protected_files(
 }
 
 /// The gateway runs a case without asking anyone, so its command must need no approval.
-// RENAME vet check_cases
-pub fn vet(agent: &Agent, cases: &[Case]) -> Result<(), String> {
+pub fn check_cases(agent: &Agent, cases: &[Case]) -> Result<(), String> {
     let config = &agent.context.config;
     for case in cases {
         let action = ToolAction::Command {

@@ -5,7 +5,7 @@ use super::outcome::StepResult;
 use super::project::OpenProject;
 use super::worker::StepWorker;
 use crate::agent::policy::memory;
-use crate::agent::tool::{AgentMode, Extras};
+use crate::agent::tool::{AgentMode, StageExtras};
 use crate::agent::{
     Agent, AgentBuilder, Engine, Environment, Instructions, RequiredEnding, prompt,
 };
@@ -56,7 +56,7 @@ impl StepWorker<'_> {
     ) -> StepResult<Instructions> {
         let stage = self.task.run.stage();
         let is_review = bot_stage.submission_kind == SubmissionKind::Review;
-        let extras = Extras {
+        let extras = StageExtras {
             objection: self.task.run.can_object(),
             hand_off: bot_stage.hand_off,
             document: stage.document.is_some(),
@@ -64,7 +64,7 @@ impl StepWorker<'_> {
             own_fix: is_review && stage.on.contains_key(&StageOutcome::Fix),
         };
         let mode = AgentMode::Stage {
-            form: bot_stage.submission_kind,
+            submission_kind: bot_stage.submission_kind,
             extras,
         };
 

@@ -12,7 +12,7 @@ use super::worker::StepWorker;
 use crate::agent::{Agent, Failure, History, Interruption, Reply, RunError, Steering};
 use crate::base::lock;
 use crate::config::workflow::{BotStage, SubmissionKind};
-use crate::jobs::attachments::{Attached, AttachmentLoader};
+use crate::jobs::attachments::{AttachmentLoader, Attachments};
 use crate::model::{Image, Message};
 use crate::store::{self, Commit};
 use crate::team::board::task::{Task, TaskFolder};
@@ -53,7 +53,7 @@ impl StepWorker<'_> {
         let refreshed = workspace.refresh_projects().await;
         refreshed.map_err(|problem| BlockReason::Git.because(problem))?;
 
-        let turn = &self.context.turn;
+        let turn = &self.context.run_id;
         if is_fresh {
             let brief = Brief {
                 task,
@@ -64,10 +64,10 @@ impl StepWorker<'_> {
                 max_tokens: agent.max_history_tokens() / 2,
             };
             let message = self.first_message(brief, project.as_ref()).await?;
-            history.begin(turn, message, task.amendments());
+            history.begin_turn(turn, message, task.amendment_count());
         } else if history.spent_by(turn).is_none() {
             // A new step in an old context means that the task has been unblocked.
-            history.go_on(turn, Message::user(brief::after_unblock(task)), 0);
+            history.continue_turn(turn, Message::user(brief::after_unblock(task)), 0);
         }
         self.run_agent(&agent, &mut history).await
     }
@@ -151,7 +151,7 @@ impl StepWorker<'_> {
     /// them, and the images among them.
     async fn fetch_attachments(
         &self,
-        attachments: Vec<&Attached>,
+        attachments: Vec<&Attachments>,
     ) -> store::Result<(String, Vec<Image>)> {
         let folder = self.task.folder(self.config, TaskFolder::Files);
         let chats = &self.supervisor.chats;
@@ -176,7 +176,7 @@ impl Steering for StepWorker<'_> {
         let Some(task) = Task::load(self.store(), self.task.id).await? else {
             return Ok(None);
         };
-        let count = task.amendments();
+        let count = task.amendment_count();
         if count <= cursor {
             return Ok(None);
         }

@@ -177,7 +177,7 @@ impl Brief<'_> {
             return String::new();
         }
         let comments = self.task.details.comments.iter();
-        list_comments(comments.filter(|comment| !comment.amends))
+        list_comments(comments.filter(|comment| !comment.is_amendment))
     }
 
     /// The documents that have been written, the stage's own, and the log.

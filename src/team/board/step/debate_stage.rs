@@ -10,7 +10,7 @@ use crate::host::workspace::Workspace;
 use crate::store;
 use crate::team::board::markdown::{self, optional, sections};
 use crate::team::board::task::{LogEvent, TaskFolder};
-use crate::team::debate::{self, Debate, DebateOutcome, Said, Venue};
+use crate::team::debate::{self, Debate, DebateOutcome, DebateSetup, StatementContent};
 use crate::team::workflow::{BlockReason, Event};
 
 /// Every team is sent the background, so each of its sections is kept short.
@@ -39,7 +39,7 @@ impl StepWorker<'_> {
             workspace,
             ..chair.chat_environment()
         };
-        let venue = Venue::new(chair, environment).await?;
+        let setup = DebateSetup::new(chair, environment).await?;
 
         let stage_question = stage.question.as_deref().unwrap_or_default();
         let question = format!("{}\n{stage_question}", task.details.title);
@@ -50,7 +50,7 @@ impl StepWorker<'_> {
             mode: stage.mode,
             teams: stage.teams.clone(),
         };
-        let event = match debate::hold(&venue, &motion).await? {
+        let event = match debate::run(&setup, &motion).await? {
             DebateOutcome::Verdict(verdict) => Event::Debated(verdict.debate, verdict.markdown),
             DebateOutcome::NoVerdict(reason) => {
                 Event::Blocked(BlockReason::NoVerdict.because(reason))
@@ -109,7 +109,7 @@ impl StepWorker<'_> {
     async fn previous_debate_statements(&self) -> store::Result<String> {
         let mut debate_number = None;
         for entry in self.task.log(self.store()).await? {
-            match entry.what {
+            match entry.event {
                 LogEvent::Event(Event::Debated(number, _)) => debate_number = Some(number),
                 LogEvent::Event(Event::Submitted(..)) => debate_number = None,
                 _ => {}
@@ -125,8 +125,8 @@ impl StepWorker<'_> {
         let max_chars_each = MAX_STATEMENTS_CHARS / debate.statements.len().max(1);
         let mut lines = Vec::new();
         for statement in &debate.statements {
-            if let Said::Ballot(ballot) = &statement.said
-                && let Some(side) = debate.record.sides.get(statement.call.seat)
+            if let StatementContent::Ballot(ballot) = &statement.content
+                && let Some(side) = debate.record.sides.get(statement.slot.seat)
             {
                 let line = format!("{}: {} {}", side.name, ballot.position, ballot.argument);
                 lines.push(truncate_end(&line, max_chars_each));

@@ -7,13 +7,13 @@ use super::project::OpenProject;
 use super::worker::StepWorker;
 use crate::config::{Config, MergeMode, Project};
 use crate::store::Result;
-use crate::team::board::{deliverable, policy};
+use crate::team::board::{deliverable, merge_mode};
 use crate::team::workflow::{BlockReason, Event, MergePolicy, flags};
 
 impl StepWorker<'_> {
     /// The project's merge mode for this task under `config`.
     pub async fn merge_mode(&self, config: &Config, project: &Project) -> Result<MergeMode> {
-        policy::for_task(&mut self.store().begin(), config, project, self.task).await
+        merge_mode::for_task(&mut self.store().begin(), config, project, self.task).await
     }
 
     /// Returns `None` if the base may move now, and otherwise how the step ends instead.

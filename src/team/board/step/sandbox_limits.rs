@@ -59,8 +59,8 @@ impl OpenProject<'_> {
         lock(&context.progress).step = Some(hosts.join(", "));
 
         let leads = access::leads(store, self.worker.config).await?;
-        let question = HostQuestion::new(self.host_scope(), hosts, &context.turn);
-        let (subject, timeout) = context.waiter(None);
+        let question = HostQuestion::new(self.host_scope(), hosts, &context.run_id);
+        let (subject, timeout) = context.approval_subject_and_timeout(None);
         let request = question.request(subject, timeout, &context.bot, &context.place, &leads);
         let attempt = || async {
             let mut transaction = store.begin();

@@ -17,7 +17,7 @@ use crate::model::ledger::{Meter, TaskBudget};
 use crate::store::{Lease, Result, Transaction};
 use crate::team::board::error::BoardError;
 use crate::team::board::job::BoardJob;
-use crate::team::board::policy;
+use crate::team::board::merge_mode;
 use crate::team::board::task::{BoardStatus, Dispatch, Task};
 use crate::team::board::transaction::BoardTransaction;
 use crate::team::workflow::{BlockReason, Event};
@@ -126,7 +126,7 @@ impl SupervisedStep<'_> {
         let epochs = Epochs::read(board.transaction, &task.place.chat).await?;
         // While its gateway was down, another task may have taken its worker.
         let has_lost_its_worker = dispatch.is_stranded && !board.has_free_worker();
-        if !epochs.allow(&dispatch.epoch_snapshot) || has_lost_its_worker {
+        if !epochs.is_current(&dispatch.epoch_snapshot) || has_lost_its_worker {
             task.status = BoardStatus::Ready;
             board.put(task);
             return Ok(None);
@@ -137,7 +137,7 @@ impl SupervisedStep<'_> {
         task.status = BoardStatus::Running(dispatch);
         // A project is assigned to a gateway at start-up. Other tasks stay where they first ran.
         if task.project.is_none() {
-            affinity::take(self.supervisor.store(), board.transaction, &task.affinity());
+            affinity::claim(self.supervisor.store(), board.transaction, &task.affinity());
         }
         board.put(task.clone());
         Ok(Some((context, task)))
@@ -173,9 +173,9 @@ impl SupervisedStep<'_> {
         context.meter = Meter::for_task(bot, budget);
         context.assignment = Some(Assignment {
             task: task.id,
-            warrant: Task::dispatch_token_key(task.id).as_str().into(),
-            dispatch: dispatch.id.clone(),
-            wake: BoardJob::on_answer(task.id),
+            dispatch_token_key: Task::dispatch_token_key(task.id).as_str().into(),
+            dispatch_token: dispatch.id.clone(),
+            resume_job: BoardJob::on_answer(task.id),
         });
         Ok(context)
     }
@@ -225,7 +225,7 @@ impl SupervisedStep<'_> {
         if let Event::Refreshed = event {
             task.current_stage.refreshes += 1;
         }
-        policy::refresh_merge(board, &self.supervisor.config.get(), task).await?;
+        merge_mode::refresh_and_put(board, &self.supervisor.config.get(), task).await?;
         if let Err(refusal) = BoardError::split(board.apply(self.task_id, event).await)? {
             let block = BlockReason::Internal.because(refusal.to_string());
             board.apply(self.task_id, Event::Blocked(block)).await?;

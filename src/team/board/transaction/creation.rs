@@ -10,8 +10,8 @@ use super::{BoardTransaction, Result, log_entry};
 use crate::base::random;
 use crate::chat::Person;
 use crate::config::{Actor, Room, TaskId};
-use crate::team::board::boundary::Boundary;
 use crate::team::board::error::TaskRefusal;
+use crate::team::board::role_override::RoleRefusals;
 use crate::team::board::roles;
 use crate::team::board::scope::TaskScope;
 use crate::team::board::task::{BoardStatus, LogEvent, Task};
@@ -79,7 +79,7 @@ impl BoardTransaction<'_, '_> {
             ..TaskOptions::default()
         };
         let mut request = TaskRequest::new(text, options, &merged.place);
-        request.by = person;
+        request.requester = person;
         let mut draft = self.draft(room, request).await?;
         draft.run = Run::reverting(merge.new.clone());
         let revert_id = self.insert(draft, None);
@@ -107,7 +107,7 @@ impl BoardTransaction<'_, '_> {
         let role = &main_stage.role;
         let chat = &task.place.chat;
 
-        let refusals = Boundary::read(self.transaction, chat, &owner.id).await?;
+        let refusals = RoleRefusals::read(self.transaction, chat, &owner.id).await?;
         if let Some((lead, reason)) = refusals.overridden {
             // This is checked early, so that the override is not spent on a task that cannot run.
             if let Err(problem) = roles::next_actor(task, config, room) {
@@ -117,7 +117,7 @@ impl BoardTransaction<'_, '_> {
                 );
                 return Err(TaskRefusal::Invalid(message).into());
             }
-            self.delete_on_close(&Boundary::key(chat, &owner.id));
+            self.delete_on_close(&RoleRefusals::key(chat, &owner.id));
             return Ok(Some(format!(
                 "{OVERRIDE_LABEL}: {lead} has {} do the work of `{role}`: {reason}",
                 owner.id
@@ -128,14 +128,14 @@ impl BoardTransaction<'_, '_> {
             || owner.roles.contains(role)
             || roles::usual_holder(main_stage, config, room) == Some(Actor::Bot(owner.id.clone()));
         if !is_own_role {
-            return Err(TaskRefusal::Boundary(owner.id.clone(), role.clone()).into());
+            return Err(TaskRefusal::OutsideRole(owner.id.clone(), role.clone()).into());
         }
         Ok(None)
     }
 
     /// Checks a request against the board and the configuration, and makes its task.
     async fn draft(&mut self, room: &Room, mut request: TaskRequest) -> Result<Task> {
-        if !request.is_for_later {
+        if !request.is_for_backlog {
             self.check_capacity()?;
         }
         let dependencies = &request.options.after;
@@ -146,7 +146,7 @@ impl BoardTransaction<'_, '_> {
             let store = self.transaction.store();
             let scope = match request.scope.take() {
                 Some(scope) => scope,
-                None => TaskScope::from(store, self.config, &request.place).await?,
+                None => TaskScope::of_place(store, self.config, &request.place).await?,
             };
             for &id in dependencies {
                 let dependency = self.task(id).await?;
@@ -168,7 +168,7 @@ impl BoardTransaction<'_, '_> {
         if request.options.project.is_none() {
             request.options.project = creator.project.clone();
         }
-        request.by = creator.details.requester.clone();
+        request.requester = creator.details.requester.clone();
         self.draft(room, request).await
     }
 

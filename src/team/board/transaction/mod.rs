@@ -228,7 +228,7 @@ fn log_entry(task: &Task, log_event: LogEvent) -> LogEntry {
     LogEntry {
         at: Timestamp::now(),
         stage: task.run.stage().name.clone(),
-        what: log_event,
+        event: log_event,
         labels: Vec::new(),
     }
 }

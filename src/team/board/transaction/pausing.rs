@@ -51,8 +51,7 @@ impl BoardTransaction<'_, '_> {
     }
 
     /// Ends the pause of these tasks and of their subtasks. Returns those that were paused.
-    // RENAME go_on_with continue_tasks
-    pub async fn go_on_with(&mut self, ids: &[TaskId]) -> Result<Vec<TaskId>> {
+    pub async fn continue_tasks(&mut self, ids: &[TaskId]) -> Result<Vec<TaskId>> {
         let mut selected = Vec::new();
         for &id in ids {
             let task = self.task(id).await?;

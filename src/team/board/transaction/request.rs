@@ -7,7 +7,7 @@ use crate::base::time::Timestamp;
 use crate::chat::{Person, Place};
 use crate::config::workflow::Workflow;
 use crate::config::{BotId, Config, Project, Room, TaskId, suggest_names};
-use crate::jobs::attachments::Attached;
+use crate::jobs::attachments::Attachments;
 use crate::team::board::error::TaskRefusal;
 use crate::team::board::roles;
 use crate::team::board::scope::TaskScope;
@@ -37,12 +37,10 @@ pub struct TaskRequest {
     pub text: String,
     pub options: TaskOptions,
     pub place: Place,
-    // RENAME by requester
-    pub by: Option<Person>,
-    pub attached: Vec<Attached>,
+    pub requester: Option<Person>,
+    pub attached: Vec<Attachments>,
     /// The task waits in the backlog until somebody starts it.
-    // RENAME is_for_later is_for_backlog
-    pub is_for_later: bool,
+    pub is_for_backlog: bool,
     /// The tasks that it may depend on. By default they are those that its place can see.
     pub scope: Option<TaskScope>,
 }
@@ -53,9 +51,9 @@ impl TaskRequest {
             text,
             options,
             place: place.clone(),
-            by: None,
+            requester: None,
             attached: Vec::new(),
-            is_for_later: false,
+            is_for_backlog: false,
             scope: None,
         }
     }
@@ -72,7 +70,7 @@ impl TaskRequest {
             Some(name) => Some(find_owner(config, candidates, &name)?),
             None => None,
         };
-        let status = if self.is_for_later {
+        let status = if self.is_for_backlog {
             BoardStatus::Backlog
         } else {
             BoardStatus::Ready
@@ -91,7 +89,7 @@ impl TaskRequest {
                 title: title_of(&self.text),
                 request: self.text.trim().into(),
                 attached: self.attached,
-                requester: self.by,
+                requester: self.requester,
                 comments: Vec::new(),
                 metadata: BTreeMap::new(),
             },

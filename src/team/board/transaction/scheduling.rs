@@ -32,7 +32,7 @@ impl BoardTransaction<'_, '_> {
             };
             let task = self.task(id).await?;
             let epochs = Epochs::read(self.transaction, &task.place.chat).await?;
-            if epochs.halted().is_some() {
+            if epochs.current_halt().is_some() {
                 return Ok(());
             }
             self.dispatch(task, &epochs).await?;
@@ -241,7 +241,7 @@ impl BoardTransaction<'_, '_> {
         let dispatch = Dispatch {
             id: random::id(),
             step_version: task.run.step_version,
-            epoch_snapshot: epochs.stamp_for(actor.clone()),
+            epoch_snapshot: epochs.snapshot_for(actor.clone()),
             actor,
             is_stranded: false,
         };

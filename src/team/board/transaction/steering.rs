@@ -59,7 +59,7 @@ impl BoardTransaction<'_, '_> {
     pub async fn comment(&mut self, id: TaskId, comment: Comment) -> Result<()> {
         let task = self.changeable_task(id).await?;
         check_length(&comment.text, MAX_COMMENT_CHARS)?;
-        let limit = if comment.amends {
+        let limit = if comment.is_amendment {
             MAX_COMMENTS
         } else {
             MAX_COMMENTS_FOR_BOTS
@@ -72,7 +72,7 @@ impl BoardTransaction<'_, '_> {
             task.details.comments.push(comment.clone());
             let entry = log_entry(&task, LogEvent::Comment(comment.clone()));
             self.append_to_log(&mut task, entry);
-            if comment.amends {
+            if comment.is_amendment {
                 self.apply_and_put(task, Event::Amended)?;
             } else {
                 self.put(task);
@@ -104,7 +104,7 @@ impl BoardTransaction<'_, '_> {
             let comment = Comment {
                 by: by.into(),
                 text: answer.into(),
-                amends: true,
+                is_amendment: true,
                 attached: None,
             };
             self.comment(id, comment).await?;

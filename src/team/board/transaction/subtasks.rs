@@ -111,7 +111,7 @@ impl BoardTransaction<'_, '_> {
             };
             let text = markdown::follow_up_request(ended, finding);
             let mut request = TaskRequest::new(text, options, &ended.place);
-            request.is_for_later = true;
+            request.is_for_backlog = true;
 
             // If this is refused, as it is beyond the limit on tasks, the report has the finding.
             let _ = BoardError::split(self.create_from(ended.id, room, request).await)?;

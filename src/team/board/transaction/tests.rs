@@ -10,7 +10,7 @@ use crate::config::{Actor, FLEET_FILE};
 use crate::store::{Commit, Job, JobRunner, Store};
 use crate::team::board::scope::TaskScope;
 use crate::team::board::task::{HandedIn, TaskFolder};
-use crate::team::board::{leftovers, view};
+use crate::team::board::{gc, view};
 use crate::team::workflow::{BlockReason, SubmissionExtras};
 
 struct Fixture {
@@ -65,7 +65,7 @@ impl Fixture {
 
     async fn add_many(&self, count: usize, is_for_backlog: bool) {
         for _ in 0..count {
-            self.add("dev", |request| request.is_for_later = is_for_backlog)
+            self.add("dev", |request| request.is_for_backlog = is_for_backlog)
                 .await
                 .unwrap();
         }
@@ -167,7 +167,7 @@ async fn a_transaction_that_is_not_closed_writes_nothing() {
 async fn the_running_task_is_listed_first_however_many_are_ready() {
     let fixture = Fixture::new();
     fixture.add_many(20, false).await;
-    let context = view::bulletin(&fixture.store, &fixture.config, &fixture.room("dev").0)
+    let context = view::prompt_context(&fixture.store, &fixture.config, &fixture.room("dev").0)
         .await
         .unwrap()
         .unwrap();
@@ -176,7 +176,7 @@ async fn the_running_task_is_listed_first_however_many_are_ready() {
         "{context}"
     );
     assert_eq!(
-        TaskScope::ALL.open(&fixture.store).await.unwrap()[..3],
+        TaskScope::ALL.open_tasks(&fixture.store).await.unwrap()[..3],
         [1, 20, 19].map(TaskId)
     );
 }
@@ -295,7 +295,7 @@ async fn a_folder_is_removed_once_its_task_is_finalized_and_old_enough() {
         job_runner,
     } = fixture;
     let left_after = async |days| {
-        leftovers::sweep(&store, &config, Timestamp::now() + DAY * days).await;
+        gc::sweep(&store, &config, Timestamp::now() + DAY * days).await;
         let exist = folders.iter().map(|folder| folder.root().exists());
         exist.collect::<Vec<_>>()
     };

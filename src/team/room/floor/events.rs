@@ -9,16 +9,14 @@ use crate::jobs::Pause;
 /// A person's message that wakes bots.
 pub struct IncomingRequest {
     /// The same for every account's copy of the message.
-    // RENAME cause trigger_id
-    pub cause: String,
+    pub trigger_id: String,
     pub asker: Option<Person>,
     pub place: Place,
     pub message: Option<MessageId>,
     /// If there are none, the message opens a discussion.
     pub addressees: Vec<BotId>,
     /// Another account's copy of the message may still add addressees.
-    // RENAME may_grow may_gain_addressees
-    pub may_grow: bool,
+    pub may_gain_addressees: bool,
 }
 
 /// How a running turn ended.
@@ -75,13 +73,11 @@ pub enum HandOffError {
 
 /// Why a turn may not start a task.
 #[derive(Debug, PartialEq)]
-// RENAME StartError StartTaskError
-pub enum StartError {
+pub enum StartTaskError {
     /// The trigger has no message left, or the turn is not running.
     Capped,
     /// This bot has already started a task for the person's request.
-    // RENAME Taken AlreadyStartedBy
-    Taken(BotId),
+    AlreadyStartedBy(BotId),
 }
 
 /// The turns that a stop has ended, each given by its bot.

@@ -54,7 +54,7 @@ mod turn;
 use serde::{Deserialize, Serialize};
 
 pub use self::events::{
-    Effect, HandOffError, IncomingRequest, ShownHandOff, StartError, StoppedTurns, TurnEnding,
+    Effect, HandOffError, IncomingRequest, ShownHandOff, StartTaskError, StoppedTurns, TurnEnding,
 };
 pub use self::trigger::Cap;
 use self::trigger::Trigger;

@@ -62,7 +62,7 @@ impl Floor {
             if *bot == speaker.bot {
                 continue;
             }
-            // This round has gone past the bots that come before the speaker in the roster.
+            // This round has gone past the bots that come before the speaker in the room's order.
             let earliest_round = if position < speaker_position {
                 speaker.round + 1
             } else {

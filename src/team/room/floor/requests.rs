@@ -8,7 +8,7 @@ impl Floor {
     /// Queues a turn for each addressee, or for every bot if there is none. A further copy of a
     /// message adds its addressees under the same trigger.
     pub fn add_request(&mut self, room: &Room, request: IncomingRequest) -> Vec<Effect> {
-        let trigger_id = request.cause;
+        let trigger_id = request.trigger_id;
         let is_discussion = request.addressees.is_empty();
         if self.find_trigger(&trigger_id).is_none() {
             self.end_discussions_in(&request.place);
@@ -16,7 +16,7 @@ impl Floor {
                 asker: request.asker,
                 message: request.message,
                 is_discussion,
-                may_gain_addressees: request.may_grow,
+                may_gain_addressees: request.may_gain_addressees,
                 ..Trigger::new(trigger_id.clone(), request.place)
             });
         }

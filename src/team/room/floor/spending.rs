@@ -1,6 +1,6 @@
 //! What a running turn takes from its trigger's budget besides its reply, such as files and tasks.
 
-use super::{Floor, StartError};
+use super::{Floor, StartTaskError};
 use crate::config::Room;
 
 impl Floor {
@@ -34,18 +34,18 @@ impl Floor {
         room: &Room,
         turn_id: &str,
         fingerprint: String,
-    ) -> Result<(), StartError> {
-        let running = self.running_turn(turn_id).ok_or(StartError::Capped)?;
+    ) -> Result<(), StartTaskError> {
+        let running = self.running_turn(turn_id).ok_or(StartTaskError::Capped)?;
         let bot = running.bot.clone();
         let index = self.trigger_index(running);
 
         for (starter, started) in &self.triggers[index].started_tasks {
             if *starter != bot || *started == fingerprint {
-                return Err(StartError::Taken(starter.clone()));
+                return Err(StartTaskError::AlreadyStartedBy(starter.clone()));
             }
         }
         if !self.spend_message(room, turn_id) {
-            return Err(StartError::Capped);
+            return Err(StartTaskError::Capped);
         }
 
         self.triggers[index].started_tasks.push((bot, fingerprint));

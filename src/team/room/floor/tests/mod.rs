@@ -33,11 +33,11 @@ fn place(topic: u8) -> Place {
 
 fn request(trigger_id: String, topic: u8, addressees: Vec<BotId>) -> IncomingRequest {
     IncomingRequest {
-        cause: trigger_id,
+        trigger_id,
         asker: None,
         place: place(topic),
         message: None,
         addressees,
-        may_grow: true,
+        may_gain_addressees: true,
     }
 }

@@ -91,7 +91,7 @@ fn the_floor_goes_where_the_rules_say() {
             "person: @a; a: @b; b: @a; a: @b; b: @a; a: @b; b: @a; /continue; a: @b; b: pass",
             "a b a b a b !a a b",
         ),
-        // Discussions: roster order, skipping whoever has nothing unread.
+        // Discussions: the room's order, skipping whoever has nothing unread.
         ("person:; a: pass; b: pass; c: pass", "a b c"),
         ("person:; a:; b: pass; c: fail", "a b c"),
         (

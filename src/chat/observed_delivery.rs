@@ -18,15 +18,13 @@ pub struct ObservedDelivery {
 }
 
 impl ObservedDelivery {
-    // RENAME WHOLE COMPLETE
-    pub const WHOLE: Self = Self {
+    pub const COMPLETE: Self = Self {
         unmentioned: true,
         press: true,
     };
 
     /// What the arrival of `incoming` proves.
-    // RENAME of proved_by
-    pub fn of(incoming: &Incoming) -> Self {
+    pub fn proved_by(incoming: &Incoming) -> Self {
         let Incoming {
             message,
             place,
@@ -53,8 +51,7 @@ impl ObservedDelivery {
     }
 
     /// All that either has seen.
-    // RENAME and union
-    pub fn and(self, other: Self) -> Self {
+    pub fn union(self, other: Self) -> Self {
         Self {
             unmentioned: self.unmentioned || other.unmentioned,
             press: self.press || other.press,
@@ -62,11 +59,10 @@ impl ObservedDelivery {
     }
 
     /// Returns `self` if `place` may withhold some kind of event that has not been seen yet.
-    // RENAME in_doubt if_incomplete
-    pub fn in_doubt(self, place: &Place) -> Option<Self> {
+    pub fn if_incomplete(self, place: &Place) -> Option<Self> {
         let may_withhold =
             !place.direct && matches!(place.chat.0, Platform::Feishu | Platform::Telegram);
-        if may_withhold && self != Self::WHOLE {
+        if may_withhold && self != Self::COMPLETE {
             Some(self)
         } else {
             None
@@ -74,8 +70,7 @@ impl ObservedDelivery {
     }
 
     /// Gives `card` a button that does no harm, if an `incomplete` observation lacks a press.
-    // RENAME offer_test add_test_button
-    pub fn offer_test(incomplete: Option<Self>, card: Card) -> Card {
+    pub fn add_test_button(incomplete: Option<Self>, card: Card) -> Card {
         if incomplete.is_some_and(|observed| !observed.press) {
             card.with_button("test_button", "/status")
         } else {

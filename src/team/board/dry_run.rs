@@ -15,8 +15,7 @@ use crate::host::workspace::Workspace;
 use crate::team::workflow::{Check, first_red};
 
 /// One run of a project's checks outside any task. It shares no folder with a running gateway.
-// RENAME Rehearsal DryRun
-pub struct Rehearsal<'a> {
+pub struct DryRun<'a> {
     pub config: &'a Config,
     pub sandbox: &'a Sandbox,
     pub project: &'a Project,
@@ -25,7 +24,7 @@ pub struct Rehearsal<'a> {
     pub commit: &'a str,
 }
 
-impl Rehearsal<'_> {
+impl DryRun<'_> {
     /// Runs `setup` and `verify` up to the first failure, and removes all that it has created.
     pub async fn run(&self, stop: &CancellationToken) -> Result<Vec<Check>> {
         let data = self.config.home.join("data");

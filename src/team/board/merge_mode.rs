@@ -23,8 +23,7 @@ pub(super) async fn for_task(
 
 /// Gives `task` the current merge mode, and puts it. Call this before applying an event that may
 /// bring the task to its merge.
-// RENAME refresh_merge refresh_and_put
-pub async fn refresh_merge(
+pub async fn refresh_and_put(
     board: &mut BoardTransaction<'_, '_>,
     config: &Config,
     mut task: Task,

@@ -73,8 +73,7 @@ impl DebateIndex {
         commit.put(&INDEX, self);
     }
 
-    // RENAME entry find_open
-    pub fn entry(&self, number: u64) -> Option<&OpenDebate> {
+    pub fn find_open(&self, number: u64) -> Option<&OpenDebate> {
         self.open.iter().find(|open| open.number == number)
     }
 
@@ -89,8 +88,7 @@ impl DebateIndex {
     }
 
     /// Checks a request, and returns the record to pass to [`Self::start`]. It writes nothing.
-    // RENAME admit prepare
-    pub async fn admit(
+    pub async fn prepare(
         &self,
         store: &Store,
         config: &Config,
@@ -251,12 +249,12 @@ impl DebateIndex {
             motion,
             quote: None,
             place: place.clone(),
-            placement: affinity::for_talk(room, &place.chat),
+            placement: affinity::placement_for_room(room, &place.chat),
             began: Timestamp::now(),
             chair: room.lead().clone(),
             sides,
             max_seats: config.debates.max_teams,
-            messages: room.caps.messages,
+            max_messages: room.caps.messages,
             earlier_debates,
             stage_of: None,
             task: None,

@@ -135,15 +135,14 @@ pub(super) async fn is_audited(
 }
 
 /// Starts an audit, or continues a paused one of the same task.
-// RENAME open start_audit
-pub async fn open(
+pub async fn start_audit(
     transaction: &mut Transaction<'_>,
     task: &Task,
     place: &Place,
 ) -> Result<Result<(), AuditRefusal>> {
     let epochs = Epochs::read(transaction, &place.chat).await?;
     let mut audits = read_live(transaction).await?;
-    if epochs.halted().is_some() {
+    if epochs.current_halt().is_some() {
         return Ok(Err(AuditRefusal::Halted));
     }
 
@@ -163,7 +162,7 @@ pub async fn open(
             id: random::id(),
             task: task.id,
             place: place.clone(),
-            epoch_snapshot: epochs.stamp_for(Actor::Gateway),
+            epoch_snapshot: epochs.snapshot_for(Actor::Gateway),
             placement: task.placement(),
             renewals: 0,
             pause: None,

@@ -1,7 +1,7 @@
 //! Writes a debate's statements, its verdict and its report as Markdown, in the fleet's language.
 
 use super::ballot::Ballot;
-use super::ending::{Ending, NoVerdictReason, Verdict};
+use super::ending::{DebateEnding, NoVerdictReason, Verdict};
 use super::plan::Stance;
 use super::record::{Absence, Debate, SpeakingSlot};
 use super::tally::{Conflict, RankedRisk, Tally, VotedProposal};
@@ -13,8 +13,7 @@ use crate::config::Language;
 const MAX_TALLY_LINES_ON_CARD: usize = 5;
 
 /// Writes the parts of one debate in one language.
-// RENAME Prose DebateMarkdown
-pub struct Prose<'a>(pub &'a Debate, pub Language);
+pub struct DebateMarkdown<'a>(pub &'a Debate, pub Language);
 
 /// How much of the tally is written.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,7 +22,7 @@ enum TallyLength {
     Full,
 }
 
-impl Prose<'_> {
+impl DebateMarkdown<'_> {
     fn debate(&self) -> &Debate {
         self.0
     }
@@ -147,8 +146,8 @@ impl Prose<'_> {
     /// `None` if the debate has not ended.
     pub fn ending(&self) -> Option<String> {
         match self.debate().record.ending.as_ref()? {
-            Ending::Verdict(verdict) => Some(verdict.markdown.clone()),
-            Ending::NoVerdict(reason) => Some(self.no_verdict(reason)),
+            DebateEnding::Verdict(verdict) => Some(verdict.markdown.clone()),
+            DebateEnding::NoVerdict(reason) => Some(self.no_verdict(reason)),
         }
     }
 

@@ -9,8 +9,7 @@ use crate::chat::{Card, Epochs, Place, Text};
 use crate::store::{Commit, Job, Result, Store, retry_on_conflict};
 
 /// The start of the name of each chat's queue of such notices.
-// RENAME QUEUE QUEUE_PREFIX
-pub const QUEUE: &str = "queued:";
+pub const QUEUE_PREFIX: &str = "queued:";
 /// How long a request waits before its sender is told.
 const NOTICE_DELAY: Duration = Duration::from_secs(15);
 /// A conversation gets at most one notice in this time.
@@ -18,14 +17,13 @@ const MIN_NOTICE_INTERVAL: Duration = MINUTE;
 
 /// Sets a timer for the job that looks whether a request is still waiting.
 pub(super) fn schedule(commit: &mut Commit, place: &Place, trigger_id: &str) {
-    let queue = format!("{QUEUE}{}", place.chat);
+    let queue = format!("{QUEUE_PREFIX}{}", place.chat);
     let timer = format!("{queue}:{trigger_id}");
     let due = Timestamp::now() + NOTICE_DELAY;
     commit.set_timer(&timer, due, &queue, &(place, trigger_id));
 }
 
-// RENAME perform run_job
-pub async fn perform(store: &Store, job: &Job) -> Result<()> {
+pub async fn run_job(store: &Store, job: &Job) -> Result<()> {
     let (place, trigger_id): (Place, String) = job.payload()?;
     retry_on_conflict(|| notify_if_waiting(store, job, &place, &trigger_id)).await
 }
@@ -43,7 +41,7 @@ async fn notify_if_waiting(
     if let Some(floor) = stored_floor::current(store, &epochs, &place.chat).await?
         && floor.is_asker_waiting(trigger_id)
     {
-        let name = format!("{QUEUE}{}", place.conversation());
+        let name = format!("{QUEUE_PREFIX}{}", place.conversation());
         if transaction.once_per(MIN_NOTICE_INTERVAL, &name).await? {
             let running: Vec<_> = floor.running_bots().collect();
             let text = Text::new("queued_in_chat").with("running", running);

@@ -27,8 +27,7 @@ const TASKS_PER_PAGE: usize = 200;
 // The doc comments in here are the command line's help.
 #[derive(Clone, Serialize, Deserialize, clap::Subcommand)]
 #[serde(rename_all = "snake_case")]
-// RENAME Call TaskCommand
-pub enum Call {
+pub enum TaskCommand {
     /// List the open tasks and the backlog
     List {
         /// Also those that have ended
@@ -93,28 +92,33 @@ pub enum Call {
 
 /// What a command prints: `json` with `--json`, and otherwise `text`.
 #[derive(Serialize, Deserialize)]
-// RENAME Answer CommandOutput
-pub struct Answer {
+pub struct CommandOutput {
     pub text: String,
     pub json: Value,
 }
 
-pub async fn perform(store: &Store, config: &Config, command: Call) -> Result<Answer, BoardError> {
+pub async fn perform(
+    store: &Store,
+    config: &Config,
+    command: TaskCommand,
+) -> Result<CommandOutput, BoardError> {
     let id = match &command {
-        Call::List { all, board } => return Ok(list(store, config, *all, board.as_deref()).await?),
-        Call::Show { id } => *id,
+        TaskCommand::List { all, board } => {
+            return Ok(list(store, config, *all, board.as_deref()).await?);
+        }
+        TaskCommand::Show { id } => *id,
         _ => commit_change(store, config, &command).await?,
     };
 
     let task = TaskScope::ALL.task(store, id).await?;
     let spent = spent_on_task(store, id).await?;
-    let text = if matches!(command, Call::Show { .. }) {
-        report::write(store, config, &task).await?
+    let text = if matches!(command, TaskCommand::Show { .. }) {
+        report::render(store, config, &task).await?
     } else {
-        view::line(&task, spent)
+        view::summary_line(&task, spent)
     };
     let json = view::json(&task, spent, config);
-    Ok(Answer { text, json })
+    Ok(CommandOutput { text, json })
 }
 
 async fn list(
@@ -122,7 +126,7 @@ async fn list(
     config: &Config,
     includes_ended: bool,
     board: Option<&str>,
-) -> store::Result<Answer> {
+) -> store::Result<CommandOutput> {
     let mut listing = Listing {
         store,
         config,
@@ -141,7 +145,7 @@ async fn list(
     } else {
         listing.lines.join("\n")
     };
-    Ok(Answer {
+    Ok(CommandOutput {
         text,
         json: listing.values.into(),
     })
@@ -173,7 +177,7 @@ impl Listing<'_> {
     }
 
     async fn add_open_tasks_and_backlog(&mut self) -> store::Result<()> {
-        let mut open = TaskScope::ALL.open(self.store).await?;
+        let mut open = TaskScope::ALL.open_tasks(self.store).await?;
         let mut backlog = TaskScope::ALL.backlog(self.store, usize::MAX).await?;
         open.sort_unstable();
         backlog.sort_unstable();
@@ -194,7 +198,7 @@ impl Listing<'_> {
             return Ok(());
         }
         let spent = spent_on_task(self.store, task.id).await?;
-        self.lines.push(view::line(task, spent));
+        self.lines.push(view::summary_line(task, spent));
         self.values.push(view::json(task, spent, self.config));
         Ok(())
     }
@@ -204,7 +208,7 @@ impl Listing<'_> {
 async fn commit_change(
     store: &Store,
     config: &Config,
-    command: &Call,
+    command: &TaskCommand,
 ) -> Result<TaskId, BoardError> {
     let attempt = || async {
         let mut transaction = store.begin();
@@ -222,10 +226,10 @@ async fn commit_change(
 async fn change(
     board: &mut BoardTransaction<'_, '_>,
     config: &Config,
-    command: Call,
+    command: TaskCommand,
 ) -> Result<TaskId, BoardError> {
     match command {
-        Call::Add {
+        TaskCommand::Add {
             request,
             room,
             workflow,
@@ -246,41 +250,41 @@ async fn change(
                 priority,
             };
             let mut request = TaskRequest::new(redact(&request).into(), options, &place);
-            request.is_for_later = later;
+            request.is_for_backlog = later;
             request.scope = Some(TaskScope::ALL);
             board.create(&room, request).await
         }
-        Call::Comment { id, text } => {
+        TaskCommand::Comment { id, text } => {
             let comment = Comment {
                 by: AUTHOR.into(),
                 text: redact(&text).into(),
-                amends: true,
+                is_amendment: true,
                 attached: None,
             };
             board.comment(id, comment).await?;
             Ok(id)
         }
-        Call::Unblock { id, answer } => {
+        TaskCommand::Unblock { id, answer } => {
             let answer = answer.unwrap_or_default();
             board.unblock(id, AUTHOR, &redact(&answer)).await?;
             Ok(id)
         }
-        Call::Retry { id } => {
+        TaskCommand::Retry { id } => {
             board.retry(id, AUTHOR).await?;
             Ok(id)
         }
-        Call::Cancel { id } => {
+        TaskCommand::Cancel { id } => {
             board.cancel(id, AUTHOR).await?;
             Ok(id)
         }
-        Call::Revert { id } => {
+        TaskCommand::Revert { id } => {
             let place = board.task(id).await?.place;
             let Some(room) = room_at(board.transaction, config, &place).await? else {
                 return Err(TaskRefusal::NoTask(id).into());
             };
             board.revert(id, &room, None).await
         }
-        Call::Edit {
+        TaskCommand::Edit {
             id,
             priority,
             board: board_name,
@@ -293,7 +297,7 @@ async fn change(
                 .await?;
             Ok(id)
         }
-        Call::List { .. } | Call::Show { .. } => {
+        TaskCommand::List { .. } | TaskCommand::Show { .. } => {
             Err(TaskRefusal::Invalid("That changes nothing.".into()).into())
         }
     }

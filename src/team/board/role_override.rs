@@ -9,16 +9,14 @@ use crate::base::time::{DAY, Timestamp};
 use crate::config::{BotId, ChatId};
 use crate::store::{Collection, Key, Result, Transaction};
 
-// RENAME REFUSALS REFUSALS_BEFORE_OVERRIDE
-pub const REFUSALS: u8 = 2;
+pub const REFUSALS_BEFORE_OVERRIDE: u8 = 2;
 
-const ROLE_REFUSALS: Collection<Boundary> = Collection::new("boundary:");
+const ROLE_REFUSALS: Collection<RoleRefusals> = Collection::new("boundary:");
 
 /// One bot's refusals in one chat. They are forgotten after a day, or once the override has been
 /// used for a task.
 #[derive(Default, Serialize, Deserialize)]
-// RENAME Boundary RoleRefusals
-pub struct Boundary {
+pub struct RoleRefusals {
     pub refusals: u8,
     /// However often a bot refuses one request, it counts once.
     #[serde(rename = "request")]
@@ -27,7 +25,7 @@ pub struct Boundary {
     pub overridden: Option<(String, String)>,
 }
 
-impl Boundary {
+impl RoleRefusals {
     pub(super) fn key(chat: &ChatId, bot: &BotId) -> Key<Self> {
         ROLE_REFUSALS.key(format_args!("{chat}:{bot}"))
     }
@@ -43,8 +41,7 @@ impl Boundary {
 
     /// Counts a refusal of `request`, unless that was the last one refused. Returns whether it
     /// counted.
-    // RENAME count count_refusal
-    pub fn count(&mut self, request: &str) -> bool {
+    pub fn count_refusal(&mut self, request: &str) -> bool {
         if self.last_request == request {
             return false;
         }
