@@ -46,6 +46,17 @@ impl CrashMarker {
         Ok(marker)
     }
 
+    /// For a job that ends without running. If its last run died, that still counts against the job
+    /// that takes the same work up later.
+    pub async fn carry_over(transaction: &mut Transaction<'_>, lease: &Lease) -> Result<()> {
+        let Some(previous) = transaction.read(&MARKERS.key(lease.queue())).await? else {
+            return Ok(());
+        };
+        let marker = Self::set(transaction, lease, &previous.run).await?;
+        marker.note_clean_exit(transaction, lease);
+        Ok(())
+    }
+
     pub fn remove(commit: &mut Commit, lease: &Lease) {
         commit.delete(&MARKERS.key(lease.queue()));
     }

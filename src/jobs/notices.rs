@@ -5,7 +5,8 @@ use crate::base::text::{truncate_end, truncate_middle};
 use crate::base::time::Timestamp;
 use crate::chat::markdown::code_block;
 use crate::chat::outbox::{self, Delivery};
-use crate::chat::{Card, Text, Tone};
+use crate::chat::{Card, Place, Text, Tone};
+use crate::config::{ChatId, Config};
 use crate::store::Commit;
 
 const MAX_TOOL_NAME_CHARS: usize = 64;
@@ -107,4 +108,13 @@ pub fn failed(failure: &Failure, bot: &str) -> Card {
         }
     };
     Card::error(text.with("bot", bot))
+}
+
+/// Posts to a chat of which only the id is known, through the first account on its platform.
+pub fn post_to_chat(commit: &mut Commit, config: &Config, chat: &ChatId, card: Card) {
+    let mut accounts = config.accounts.iter();
+    if let Some(account) = accounts.find(|account| account.id.0 == chat.0) {
+        let place = Place::new(chat.clone(), account.id.clone());
+        outbox::post(commit, &Delivery::new(&place, card));
+    }
 }

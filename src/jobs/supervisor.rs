@@ -130,7 +130,7 @@ impl Supervisor {
     async fn begin<J: Supervised>(&self, job: &J, lease: &Lease) -> Result<Option<Run<J>>> {
         let mut transaction = self.store().begin();
         let Some((mut context, state)) = job.begin(&mut transaction, lease).await? else {
-            CrashMarker::remove(&mut transaction, lease);
+            CrashMarker::carry_over(&mut transaction, lease).await?;
             transaction.finish(lease);
             transaction.commit().await?;
             return Ok(None);
@@ -161,7 +161,12 @@ impl Supervisor {
         let working = async {
             let _done = done.drop_guard_ref();
             let work = self.work_until_stopped(job, run, signals);
-            self.shutdown.run_until_cancelled(work).await.transpose()
+            let Some(result) = self.shutdown.run_until_cancelled(work).await else {
+                // Not after the display has ended, which a slow platform can delay past the process's end.
+                self.leave_for_next_start(run).await?;
+                return Ok(None);
+            };
+            result.map(Some)
         };
         let showing = async {
             let showing = job.show_progress(&run.context, &run.state, &done);
@@ -172,14 +177,11 @@ impl Supervisor {
         };
         let (outcome, _shown) = tokio::try_join!(working, showing)?;
 
-        match outcome {
-            // Giving up on a store that is away would waste the finished work.
-            Some(outcome) => {
-                retry_while_unavailable(|| retry_on_conflict(|| self.conclude(job, run, &outcome)))
-                    .await
-            }
-            None => self.leave_for_next_start(run).await,
-        }
+        let Some(outcome) = outcome else {
+            return Ok(());
+        };
+        // Giving up on a store that is away would waste the finished work.
+        retry_while_unavailable(|| retry_on_conflict(|| self.conclude(job, run, &outcome))).await
     }
 
     async fn work_until_stopped<J: Supervised>(

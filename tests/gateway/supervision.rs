@@ -292,3 +292,26 @@ async fn a_compression_is_listed_and_stopped_like_a_turn() {
     assert_eq!(fleet.model.ending("hermes", 1).await, Ending::Dropped);
     fleet.wait_until_idle().await;
 }
+
+#[tokio::test]
+async fn a_task_or_debate_whose_own_document_is_damaged_gives_up_its_place() {
+    let cases = [
+        (
+            "/task solo: work",
+            "task:000000000001",
+            "its step kept failing",
+        ),
+        (DEBATE, "debate:1", "because of a fault"),
+    ];
+    for (command, key, notice) in cases {
+        let mut fleet = start(|_: &Request| Reply::endless()).await;
+        fleet.chat.say(command).await;
+        nth_request(&fleet, 0).await;
+        fleet.terminate().await;
+
+        damage(&fleet, key);
+        fleet.connect().await;
+        fleet.chat.shown(notice).await;
+        fleet.wait_until_idle().await;
+    }
+}

@@ -97,6 +97,23 @@ impl Command {
         matches!(self, Self::Stop | Self::Halt)
     }
 
+    /// Whether it can set work going, and so must not take effect after a stop that came later.
+    pub fn starts_work(self) -> bool {
+        matches!(
+            self,
+            Self::Resume
+                | Self::Continue
+                | Self::Task
+                | Self::Unblock
+                | Self::Retry
+                | Self::Revert
+                | Self::Submit
+                | Self::Debate
+                | Self::Audit
+                | Self::Compress
+        )
+    }
+
     /// Whether even a stranger may use it.
     pub fn is_public(self) -> bool {
         self.min_role().is_none()

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Context, Invocation, replies};
+use crate::base::random;
 use crate::base::text::truncate_end;
 use crate::chat::{Card, Text};
 use crate::config::Room;
@@ -28,6 +29,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
         let marker = format!("compress:{}:{bot}", place.conversation());
         if transaction.once_per(COMPRESS_INTERVAL, &marker).await? {
             let job = CompressJob {
+                id: random::id(),
                 bot: bot.clone(),
                 place: place.clone(),
                 epoch_snapshot: context.epochs.snapshot(bot),

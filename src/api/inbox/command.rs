@@ -15,7 +15,7 @@ pub async fn run(handler: &mut MessageHandler<'_>, invocation: &Invocation) -> R
     if !command.is_stop() && handler.is_stale() {
         return handler.skip_as_stale().await;
     }
-    if matches!(command, Command::Resume | Command::Continue) && handler.was_overtaken() {
+    if command.starts_work() && handler.was_overtaken() {
         return handler.skip_as_overtaken().await;
     }
     if handler.context.role < command.min_role() {

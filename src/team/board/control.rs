@@ -10,7 +10,10 @@ use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Epochs, Text};
 use crate::config::{BotId, ChatId, Config};
 use crate::jobs::control::{Activity, ChatScope, Continued, JobKind, Selection, Stopped};
-use crate::store::{Commit, Job, Result, Store, Transaction, retry_on_conflict, skip_unreadable};
+use crate::jobs::notices;
+use crate::store::{
+    self, Commit, Job, Result, Store, Transaction, retry_on_conflict, skip_unreadable,
+};
 use crate::team::workflow::{BlockReason, Event};
 
 /// Tasks, as one of the kinds of long job.
@@ -65,7 +68,14 @@ impl JobKind for Tasks {
             return Ok(());
         };
         let mut board = BoardTransaction::open(transaction, config).await?;
-        let task = board.task(id).await?;
+        let card = Card::error(Text::new("task_given_up").with("id", id));
+        let Some(task) = skip_unreadable(board.task(id).await.map_err(store::Error::from))? else {
+            if let Some(chat) = board.close_without_task(id) {
+                BoardJob::Schedule.enqueue(transaction);
+                notices::post_to_chat(transaction, config, &chat, card);
+            }
+            return Ok(());
+        };
         let was_waiting_for_it = match (&board_job, &task.status) {
             (BoardJob::Work { dispatch, .. }, BoardStatus::Running(current)) => {
                 current.id == *dispatch
@@ -83,7 +93,6 @@ impl JobKind for Tasks {
             .await?;
         board.close_without_scheduling();
         BoardJob::Reschedule(id).enqueue(transaction);
-        let card = Card::error(Text::new("task_given_up").with("id", id));
         outbox::post(transaction, &Delivery::new(&task.place, card));
         Ok(())
     }

@@ -9,9 +9,9 @@ use super::record::DebateRecord;
 use crate::agent::Failure;
 use crate::chat::Epochs;
 use crate::config::{BotId, ChatId, Config};
-use crate::jobs::Pause;
 use crate::jobs::control::{Activity, ChatScope, Continued, JobKind, Selection, Stopped};
-use crate::store::{Commit, Job, Result, Store, Transaction, retry_on_conflict};
+use crate::jobs::{Pause, notices};
+use crate::store::{Commit, Job, Result, Store, Transaction, retry_on_conflict, skip_unreadable};
 
 /// Debates as a kind of job, for `/status`, `/stop` and the like.
 pub struct Debates;
@@ -42,7 +42,7 @@ impl JobKind for Debates {
     async fn give_up(
         &self,
         transaction: &mut Transaction<'_>,
-        _config: &Config,
+        config: &Config,
         job: &Job,
     ) -> Result<()> {
         if !job.queue().starts_with(QUEUE_PREFIX) {
@@ -51,12 +51,21 @@ impl JobKind for Debates {
         let DebateJob::Run(number) = job.payload()? else {
             return Ok(());
         };
-        let index = DebateIndex::read(transaction).await?;
-        if index.find_open(number).is_some()
-            && let Some(record) = DebateRecord::read(transaction, number).await?
-        {
+        let mut index = DebateIndex::read(transaction).await?;
+        let Some(open) = index.find_open(number) else {
+            return Ok(());
+        };
+        let record = skip_unreadable(DebateRecord::read(transaction, number).await)?;
+        if let Some(record) = record.flatten() {
             close_as_failed(transaction, index, &record, &Failure::Internal);
+            return Ok(());
         }
+
+        // Its own record is what is damaged, so there is nothing to retry.
+        let card = notices::failed(&Failure::Internal, &format!("/debate {number}"));
+        notices::post_to_chat(transaction, config, &open.chat, card);
+        index.remove(number);
+        index.save(transaction);
         Ok(())
     }
 

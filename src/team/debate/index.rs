@@ -34,7 +34,7 @@ pub struct DebateIndex {
 #[derive(Serialize, Deserialize)]
 pub struct OpenDebate {
     number: u64,
-    chat: ChatId,
+    pub(super) chat: ChatId,
     /// The bots that take part. Stopping any of them ends the debate.
     bots: Vec<BotId>,
     /// While this is `None`, the debate has a job in its queue.

@@ -35,7 +35,7 @@ impl Supervised for CompressRun<'_> {
     ) -> Result<Option<(RunContext, ())>> {
         let CompressJob { bot, place, .. } = self.job;
         let context = RunContext::new(
-            format!("compress-{}-{bot}", place.conversation()),
+            format!("compress-{}", self.job.id),
             bot.clone(),
             place.clone(),
             self.job.epoch_snapshot.clone(),

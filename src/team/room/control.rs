@@ -2,10 +2,11 @@
 
 use async_trait::async_trait;
 
-use super::floor::TurnEnding;
+use super::floor::{HandOffMessage, Reason, TurnEnding};
 use super::job::{ConversationJob, QUEUE_PREFIX, TurnJob};
-use super::stored_floor;
 use super::transaction::RoomTransaction;
+use super::transcript::TranscriptEntry;
+use super::{stored_floor, turn_input};
 use crate::agent::{Failure, Interruption};
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::settings::{ChatSettings, room_of_work};
@@ -140,6 +141,13 @@ async fn end_as_failed(
     let epochs = Epochs::read(transaction, &job.place.chat).await?;
     let mut room_transaction =
         RoomTransaction::open(transaction, config, &room, &epochs, &job.place).await?;
+    if job.turn.pending.reason == Reason::HandedOff {
+        // This is how the sender learns of it.
+        let note = turn_input::describe_missing_answer(job.turn.bot(), &HandOffMessage::Failure);
+        room_transaction
+            .record(&TranscriptEntry::Note(note))
+            .await?;
+    }
     room_transaction
         .end_turn(&job.turn.id, TurnEnding::Failed)
         .await

@@ -64,6 +64,9 @@ impl TurnJob {
 /// Has a bot replace its history of one conversation with a summary.
 #[derive(Serialize, Deserialize)]
 pub struct CompressJob {
+    /// Tells it from other compressions. A job of an earlier release has none.
+    #[serde(default)]
+    pub id: String,
     pub bot: BotId,
     pub place: Place,
     #[serde(rename = "stamp")]
@@ -86,7 +89,7 @@ impl CompressJob {
     }
 
     pub(super) fn pending_key(&self) -> Key<Self> {
-        PENDING_COMPRESSIONS.key(format!("{}:{}", self.place.conversation(), self.bot))
+        PENDING_COMPRESSIONS.key(&self.id)
     }
 }
 

@@ -93,3 +93,16 @@ async fn the_stop_button_counts_against_a_message_that_it_has_overtaken() {
     fleet.chat.ask("@b_coder ping-2", "pong-2").await;
     assert_eq!(fleet.model.speakers(), ["b_coder", "b_coder"]);
 }
+
+#[tokio::test]
+async fn a_command_that_was_written_before_a_stop_starts_no_work() {
+    for command in ["/task ponder", "/debate Ship?", "/retry 1"] {
+        let fleet = start_on_sqlite(Platform::Feishu).await;
+        fleet.chat.say("/stop").await;
+
+        let late = say(command).seconds_ago(30);
+        fleet.chat.ask(late, "arrived late").await;
+        fleet.wait_until_idle().await;
+        assert!(fleet.model.requests().is_empty(), "{command}");
+    }
+}

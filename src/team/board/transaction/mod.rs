@@ -31,7 +31,7 @@ use crate::agent::policy::approval::ApprovalDraft;
 use crate::base::time::Timestamp;
 use crate::chat::Card;
 use crate::chat::settings::room_at;
-use crate::config::{Config, Room, TaskId};
+use crate::config::{ChatId, Config, Room, TaskId};
 use crate::model::ledger::Meter;
 use crate::store::{self, Key, Transaction};
 use crate::team::workflow::{Event, Submission};
@@ -208,6 +208,18 @@ impl<'a, 's> BoardTransaction<'a, 's> {
         for task in self.changed.values() {
             self.transaction.put(&Task::key(task.id), task);
         }
+    }
+
+    /// For an open task whose document cannot be read: lists it as blocked, so that it gives up its
+    /// worker. Returns its chat.
+    pub(super) fn close_without_task(mut self, id: TaskId) -> Option<ChatId> {
+        let summary = self.index.open.iter_mut().find(|task| task.id == id)?;
+        summary.state = TaskState::Blocked;
+        summary.has_worker = false;
+        let chat = summary.chat.clone();
+        self.transaction.delete(&Task::dispatch_token_key(id));
+        self.close_without_scheduling();
+        Some(chat)
     }
 
     fn write_deletions(&mut self) {
