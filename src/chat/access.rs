@@ -58,7 +58,7 @@ fn listed_open_id_key(union_id: &PersonId) -> Key<PersonId> {
 /// The role that the configuration gives to one of the ids that `person` has here.
 pub fn listed_role(config: &Config, person: &Person) -> Option<Role> {
     // Whoever has signed in to the console runs the gateway.
-    if person.id.0 == Platform::Web || is_on_list(&config.leads, person) {
+    if person.id.platform() == Platform::Console || is_on_list(&config.leads, person) {
         Some(Role::Lead)
     } else if is_on_list(&config.members, person) {
         Some(Role::Member)
@@ -163,7 +163,7 @@ pub async fn has_lead(transaction: &mut Transaction<'_>, config: &Config) -> Res
 pub async fn leads(store: &Store, config: &Config) -> Result<Vec<PersonId>> {
     let mut leads = Vec::new();
     for listed in &config.leads {
-        if listed.1.starts_with(OPEN_ID_PREFIX)
+        if listed.raw().starts_with(OPEN_ID_PREFIX)
             && let Some(union_id) = store.get(&union_id_key(listed)).await?
         {
             leads.push(union_id);

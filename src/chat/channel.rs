@@ -9,19 +9,37 @@
 //! - **Sending.** The outbox renders a card and calls [`Channel::send`]. A channel makes one
 //!   attempt, and picks the [`SendError`] that tells the outbox what to do next.
 //!
+//! When it turns a platform's event into an [`Incoming`], a channel must:
+//!
+//! - Drop messages that bots wrote, or the bots would answer each other.
+//! - Give every copy of a message the same `key`, whichever account receives it and however often.
+//! - Turn a mention of the receiving account into [`Span::Account`].
+//! - Put code and forwarded text in [`Span::Data`], so that they never count as a command.
+//! - For a button press, set `message` to `None`, put the button's command in a [`Span::Text`], and
+//!   give each press a `key` of its own.
+//!
 //! To add a platform:
 //!
-//! 1. Add a variant to `config::Platform`, and the account's table in `config/account.rs`. The
-//!    compiler then points to every `match` that needs an arm.
+//! 1. Add a variant to `config::Platform` and to `Platform::ALL`. The compiler then points to each
+//!    `match` that needs an arm, such as `new_channel`, the size limits and `doctor`'s checks.
 //! 2. Implement [`Channel`] in a module of its own, and keep the platform's wire types inside it.
 //!    `console.rs` is the shortest example, and `telegram/` the simplest real one.
-//! 3. Create the channel in `new_channel` in `chat/mod.rs`.
-//! 4. Put its layouts in the repository's `cards/<platform>/`, its size limits in
-//!    `chat/cards/render.rs` and its markup in `chat/markdown/`. List it in `check_layouts` in
-//!    `chat/cards/templates.rs`.
-//! 5. Let `doctor` check its credentials, in `chat/inspection.rs`.
+//! 3. Put its layouts in the repository's `cards/<platform>/`, and its markup in `chat/markdown/`.
+//!
+//! The compiler cannot point to the rest:
+//!
+//! 4. The account's table: `config/account.rs`, `config/load.rs` and `config/webhook.rs`.
+//! 5. Its secrets: hold each in a `Secret`, so that it is redacted, and list its key in
+//!    `SECRET_KEYS` in `config/source.rs`. `Account` has a field for only one.
+//! 6. The starter file (`deploy/fleet.toml` and `config/starter.rs`), and the importer
+//!    (`app/import/accounts.rs`) if Hermes has the platform.
+//! 7. Texts that name the platforms: the hints in config errors and in `app/cli/setup/`,
+//!    `cards/texts/`, `console/words.js` and the manual in `docs/`. Search for "telegram".
+//! 8. Tests: a fake of the platform in `tests/gateway/support/`, and a new home in
+//!    `tests/fixtures/`.
 //!
 //! [`Event`]: super::Event
+//! [`Incoming`]: super::Incoming
 //! [`receive_all`]: super::inbox::receive_all
 
 use std::time::Duration;

@@ -17,7 +17,8 @@ pub struct ChannelContext {
 impl ChannelContext {
     pub fn report_connected(&self) {
         let previous = self.health.set(ConnectionState::Connected, None);
-        if previous != ConnectionState::Connected && self.account.id.0 != Platform::Web {
+        if previous != ConnectionState::Connected && self.account.id.platform() != Platform::Console
+        {
             tracing::info!(account = %self.account.id, "connected");
         }
     }

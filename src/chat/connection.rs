@@ -95,7 +95,7 @@ pub async fn run(
 ) {
     let connection = connection.as_ref();
     let context = connection.context(inbox);
-    if !store.is_shared() || connection.account.id.0 == Platform::Web {
+    if !store.is_shared() || connection.account.id.platform() == Platform::Console {
         match keep_connected(connection, &context, &config, &refused).await {}
     }
 
@@ -237,7 +237,7 @@ mod tests {
             let account = config
                 .accounts
                 .iter()
-                .find(|account| account.id.0 == Platform::Telegram)
+                .find(|account| account.id.platform() == Platform::Telegram)
                 .unwrap();
             let connection = Connection::new(
                 account.clone(),
@@ -255,7 +255,7 @@ mod tests {
         for account in config
             .accounts
             .iter()
-            .filter(|account| account.id.0 != Platform::Web)
+            .filter(|account| account.id.platform() != Platform::Console)
         {
             let resolver = Arc::new(FailingResolver::default());
             let client = reqwest::Client::builder()
@@ -263,9 +263,10 @@ mod tests {
                 .dns_resolver(resolver.clone())
                 .build()
                 .unwrap();
-            let channel: Box<dyn Channel> = match account.id.0 {
+            let channel: Box<dyn Channel> = match account.id.platform() {
                 Platform::Feishu => Box::new(Feishu::new(account, client)),
-                _ => Box::new(Telegram::new(account, client)),
+                Platform::Telegram => Box::new(Telegram::new(account, client)),
+                Platform::Console => unreachable!("the console is filtered out"),
             };
             let connection = Connection::new(account.clone(), channel);
             let context = connection.context(resolver.clone());

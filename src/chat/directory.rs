@@ -45,7 +45,10 @@ pub struct QuotableMessage {
 
 impl QuotableMessage {
     fn key(chat: &ChatId, message: &MessageId) -> Key<Self> {
-        let account = message.only_for.as_ref().map_or("", |account| &account.1);
+        let account = message
+            .only_for
+            .as_ref()
+            .map_or("", |account| account.raw());
         MESSAGES.key(format!("{chat}:{account}:{}", message.id))
     }
 
@@ -88,7 +91,12 @@ impl Contact {
     ) -> Result<()> {
         let key = Self::key(account, &person.id);
         let contact = Self {
-            id: person.local_id.as_ref().unwrap_or(&person.id).1.to_string(),
+            id: person
+                .local_id
+                .as_ref()
+                .unwrap_or(&person.id)
+                .raw()
+                .to_owned(),
             name: person.name.clone(),
         };
         if transaction.read(&key).await?.as_ref() != Some(&contact) {
@@ -113,7 +121,11 @@ impl Place {
             return Ok(());
         }
         for id in [&person.id].into_iter().chain(&person.local_id) {
-            if id.0 != Platform::Feishu {
+            let is_chat_id_derivable = match id.platform() {
+                Platform::Feishu => false,
+                Platform::Telegram | Platform::Console => true,
+            };
+            if is_chat_id_derivable {
                 continue;
             }
             let key = Self::direct_chat_key(&self.via, id);
@@ -212,13 +224,20 @@ impl Chats {
         account: &AccountId,
         people: &[PersonId],
     ) -> Result<Vec<Contact>> {
+        let can_mention_by_id = match account.platform() {
+            Platform::Telegram => true,
+            Platform::Feishu | Platform::Console => false,
+        };
         let mut contacts = Vec::new();
-        for person in people.iter().filter(|person| person.0 == account.0) {
+        for person in people
+            .iter()
+            .filter(|person| person.platform() == account.platform())
+        {
             if let Some(contact) = self.store.get(&Contact::key(account, person)).await? {
                 contacts.push(contact);
-            } else if person.0 == Platform::Telegram {
+            } else if can_mention_by_id {
                 contacts.push(Contact {
-                    id: person.1.to_string(),
+                    id: person.raw().to_owned(),
                     name: None,
                 });
             }
@@ -259,7 +278,7 @@ impl Chats {
 }
 
 fn placeholder_name(person: &PersonId) -> String {
-    let id = &person.1;
+    let id = person.raw();
     let skipped = id.chars().count().saturating_sub(ID_SUFFIX_CHARS);
     let suffix: String = id.chars().skip(skipped).collect();
     format!("user-{suffix}")

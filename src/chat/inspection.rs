@@ -19,8 +19,8 @@ pub async fn inspect(
         Ok(client) => client,
         Err(error) => return vec![AccountFact::Unreachable(error.to_string())],
     };
-    match account.id.0 {
-        Platform::Web => Vec::new(),
+    match account.id.platform() {
+        Platform::Console => Vec::new(),
         Platform::Feishu => feishu::inspect::facts(account, client, groups).await,
         Platform::Telegram => telegram::inspect::facts(account, client, groups).await,
     }

@@ -44,20 +44,22 @@ impl Place {
         if leads.contains(peer) {
             return None;
         }
-        let lead = leads.iter().find(|lead| lead.0 == self.chat.0)?;
+        let lead = leads
+            .iter()
+            .find(|lead| lead.platform() == self.chat.platform())?;
         Some(Self::with_person(lead, &self.via))
     }
 
     /// The direct chat between `person` and the account `via`.
     pub(super) fn with_person(person: &PersonId, via: &AccountId) -> Self {
-        let chat = match person.0 {
-            Platform::Feishu | Platform::Web => person.1.to_string(),
-            Platform::Telegram => format!("{}@{}", person.1, via.1),
+        let chat = match person.platform() {
+            Platform::Feishu | Platform::Console => person.raw().to_owned(),
+            Platform::Telegram => format!("{}@{}", person.raw(), via.raw()),
         };
         Self {
             direct: true,
             peer: Some(person.clone()),
-            ..Self::new(ChatId::new(person.0, chat), via.clone())
+            ..Self::new(ChatId::new(person.platform(), chat), via.clone())
         }
     }
 
@@ -132,7 +134,7 @@ impl Person {
     pub fn operator(name: &str) -> Self {
         Self {
             name: Some(name.into()),
-            ..Self::new(PersonId::new(Platform::Web, "lead"))
+            ..Self::new(PersonId::new(Platform::Console, "lead"))
         }
     }
 }
@@ -234,13 +236,17 @@ pub struct Incoming {
 }
 
 impl Incoming {
+    pub fn is_button_press(&self) -> bool {
+        self.message.is_none()
+    }
+
     pub fn is_from_console(&self) -> bool {
-        self.place.chat.0 == Platform::Web
+        self.place.chat.platform() == Platform::Console
     }
 
     /// A platform dates only messages, so a button press has the time of its arrival.
     pub fn written_at(&self) -> WrittenAt {
-        if self.message.is_none() || self.is_from_console() {
+        if self.is_button_press() || self.is_from_console() {
             return WrittenAt::ByGateway(self.sent);
         }
         WrittenAt::ByPlatform(self.sent)

@@ -159,7 +159,7 @@ impl Chats {
         self.snapshot()
             .connections
             .iter()
-            .filter(|connection| connection.account.id.0 != Platform::Web)
+            .filter(|connection| connection.account.id.platform() != Platform::Console)
             .map(|connection| connection.health())
             .collect()
     }
@@ -173,7 +173,7 @@ impl Chats {
     /// sees them only as names, and a name that several accounts have is left alone.
     pub fn resolve_mentions(&self, incoming: &mut Incoming) {
         let snapshot = self.snapshot();
-        let platform = incoming.place.chat.0;
+        let platform = incoming.place.chat.platform();
         for span in &mut incoming.spans {
             let (Span::Bot(name) | Span::Handle(name)) = span else {
                 continue;
@@ -227,7 +227,7 @@ impl Snapshot {
     fn connections_on(&self, platform: Platform) -> impl Iterator<Item = &Arc<Connection>> {
         self.connections
             .iter()
-            .filter(move |connection| connection.account.id.0 == platform)
+            .filter(move |connection| connection.account.id.platform() == platform)
     }
 
     fn connection(&self, account: &AccountId) -> Option<&Arc<Connection>> {
@@ -245,7 +245,7 @@ impl Snapshot {
         }
         let with_profile = |profile| {
             via.into_iter()
-                .chain(self.connections_on(place.chat.0))
+                .chain(self.connections_on(place.chat.platform()))
                 .find(|connection| connection.account.profile.as_ref() == profile)
         };
         with_profile(bot).or_else(|| with_profile(None)).or(via)
@@ -264,9 +264,9 @@ fn new_channel(
             config.error(key, format!("unusable: {error}"))
         })
     };
-    Ok(match account.id.0 {
+    Ok(match account.id.platform() {
         Platform::Feishu => Box::new(feishu::Feishu::new(account, client()?)),
         Platform::Telegram => Box::new(telegram::Telegram::new(account, client()?)),
-        Platform::Web => Box::new(ConsoleChannel::new(store.clone(), &config.home)),
+        Platform::Console => Box::new(ConsoleChannel::new(store.clone(), &config.home)),
     })
 }

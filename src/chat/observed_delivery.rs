@@ -26,7 +26,6 @@ impl ObservedDelivery {
     /// What the arrival of `incoming` proves.
     pub fn proved_by(incoming: &Incoming) -> Self {
         let Incoming {
-            message,
             place,
             spans,
             quote,
@@ -39,14 +38,19 @@ impl ObservedDelivery {
 
         // Replies and Telegram's commands reach even a bot that gets only what is meant for it.
         let is_reply = quote.as_ref().is_some_and(|quote| !quote.is_root);
-        let is_command = place.chat.0 == Platform::Telegram
+        let always_delivers_commands = match place.chat.platform() {
+            Platform::Telegram => true,
+            Platform::Feishu | Platform::Console => false,
+        };
+        let is_command = always_delivers_commands
             && spans
                 .first()
                 .is_some_and(|span| span.to_string().trim_start().starts_with('/'));
 
+        let press = incoming.is_button_press();
         Self {
-            unmentioned: message.is_some() && is_plain_text && !is_reply && !is_command,
-            press: message.is_none(),
+            unmentioned: !press && is_plain_text && !is_reply && !is_command,
+            press,
         }
     }
 
@@ -60,8 +64,10 @@ impl ObservedDelivery {
 
     /// Returns `self` if `place` may withhold some kind of event that has not been seen yet.
     pub fn if_incomplete(self, place: &Place) -> Option<Self> {
-        let may_withhold =
-            !place.direct && matches!(place.chat.0, Platform::Feishu | Platform::Telegram);
+        let may_withhold = match place.chat.platform() {
+            Platform::Feishu | Platform::Telegram => !place.direct,
+            Platform::Console => false,
+        };
         if may_withhold && self != Self::COMPLETE {
             Some(self)
         } else {

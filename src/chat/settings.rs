@@ -157,7 +157,7 @@ impl ChatSettings {
         {
             return Some(room);
         }
-        if place.chat.0 == Platform::Web {
+        if place.chat.platform() == Platform::Console {
             return Some(config.console_room());
         }
         None

@@ -70,21 +70,21 @@ pub(super) fn check(
     telegram: Vec<TelegramTable>,
 ) -> Result<Vec<Account>, Error> {
     let mut accounts = Vec::new();
-    for (index, table) in feishu.into_iter().enumerate() {
-        let table = table.check(source, index)?;
-        let account = table.check(source, profiles, &accounts)?;
+    for (index, feishu_table) in feishu.into_iter().enumerate() {
+        let account_table = feishu_table.into_account_table(source, index)?;
+        let account = account_table.check(source, profiles, &accounts)?;
         accounts.push(account);
     }
-    for (index, table) in telegram.into_iter().enumerate() {
-        let table = table.check(source, index)?;
-        let account = table.check(source, profiles, &accounts)?;
+    for (index, telegram_table) in telegram.into_iter().enumerate() {
+        let account_table = telegram_table.into_account_table(source, index)?;
+        let account = account_table.check(source, profiles, &accounts)?;
         accounts.push(account);
     }
     Ok(accounts)
 }
 
 impl FeishuTable {
-    fn check(self, source: &Source, index: usize) -> Result<AccountTable, Error> {
+    fn into_account_table(self, source: &Source, index: usize) -> Result<AccountTable, Error> {
         let table = format!("feishu[{index}]");
         if !self.app_id.starts_with("cli_") || !is_id(&self.app_id) {
             let problem = "not an app id; copy the one that starts with cli_";
@@ -105,7 +105,7 @@ impl FeishuTable {
 }
 
 impl TelegramTable {
-    fn check(self, source: &Source, index: usize) -> Result<AccountTable, Error> {
+    fn into_account_table(self, source: &Source, index: usize) -> Result<AccountTable, Error> {
         let table = format!("telegram[{index}]");
         let (bot_id, key) = self.token.split_once(':').unwrap_or_default();
         if bot_id.parse::<u64>().is_err() || !is_id(key) {
@@ -138,10 +138,9 @@ impl AccountTable {
         let table = self.table;
         let id = self.id;
         if let Some(duplicate) = earlier.iter().find(|account| account.id == id) {
-            let key = if id.0 == Platform::Feishu {
-                "app_id"
-            } else {
-                "token"
+            let key = match id.platform() {
+                Platform::Feishu => "app_id",
+                Platform::Telegram | Platform::Console => "token",
             };
             let fix = "Give each bot an account of its own, or keep one entry without `profile`";
             let problem = format!("{id} is used twice, also by {}. {fix}", duplicate.table);

@@ -10,6 +10,8 @@ use super::Error;
 
 pub const MAX_TEXT_FILE_BYTES: u64 = 256 * 1024;
 
+// Cargo does not notice a file that is added to these folders: `touch` this file to embed it.
+// A test in `api/console/assets.rs` compares every embedded folder with the disk.
 pub static PROFILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/profiles");
 pub static PLAYBOOKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/playbooks");
 pub static CARDS: Dir = include_dir!("$CARGO_MANIFEST_DIR/cards");

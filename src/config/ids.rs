@@ -11,38 +11,66 @@ use serde::{Deserialize, Serialize};
 pub enum Platform {
     Feishu,
     Telegram,
-    /// The console.
-    Web,
+    #[serde(rename = "web")]
+    Console,
 }
 
 impl Platform {
+    pub const ALL: [Self; 3] = [Self::Feishu, Self::Telegram, Self::Console];
+
+    /// Another name for [`Self::Console`], which `team::routine` uses.
+    #[allow(non_upper_case_globals)]
+    pub const Web: Self = Self::Console;
+
+    /// The spelling that is stored and shown.
     pub fn name(self) -> &'static str {
         match self {
             Self::Feishu => "feishu",
             Self::Telegram => "telegram",
-            Self::Web => "web",
+            Self::Console => "web",
         }
     }
 
-    /// Splits `platform:id`. The prefix may be missing, since only Telegram's ids are numbers.
+    /// What people may type for it, as an id's prefix or in `botfleet setup`.
+    pub fn typed_names(self) -> &'static [&'static str] {
+        match self {
+            Self::Feishu => &["feishu", "lark"],
+            Self::Telegram => &["telegram"],
+            Self::Console => &[],
+        }
+    }
+
+    pub fn from_typed_name(name: &str) -> Option<Self> {
+        Self::ALL
+            .into_iter()
+            .find(|platform| platform.typed_names().contains(&name))
+    }
+
+    /// Splits `platform:id`. Without a prefix, the id belongs to the first platform that it fits.
     fn split_id(text: &str) -> Option<(Self, &str)> {
         let text = text.trim();
         let (prefix, id) = text.split_once([':', '：']).unwrap_or(("", text));
         let id = id.trim();
-        if !id.chars().all(is_id_char) {
-            return None;
-        }
 
-        let platform = if id.parse::<i64>().is_ok() {
-            Self::Telegram
+        let platform = if prefix.is_empty() {
+            Self::ALL
+                .into_iter()
+                .find(|platform| platform.is_valid_id(id))?
         } else {
-            Self::Feishu
+            Self::from_typed_name(&prefix.to_lowercase())?
         };
-        match (prefix.to_lowercase().as_str(), platform) {
-            ("", _) | ("telegram", Self::Telegram) | ("feishu" | "lark", Self::Feishu) => {
-                Some((platform, id))
-            }
-            _ => None,
+        platform.is_valid_id(id).then_some((platform, id))
+    }
+
+    fn is_valid_id(self, id: &str) -> bool {
+        if !id.chars().all(is_id_char) {
+            return false;
+        }
+        let is_number = id.parse::<i64>().is_ok();
+        match self {
+            Self::Feishu => !is_number,
+            Self::Telegram => is_number,
+            Self::Console => false,
         }
     }
 }
@@ -81,6 +109,15 @@ macro_rules! platform_id {
             pub fn new(platform: Platform, id: impl fmt::Display) -> Self {
                 Self(platform, id.to_string().into())
             }
+
+            pub fn platform(&self) -> Platform {
+                self.0
+            }
+
+            /// The id without the platform's prefix.
+            pub fn raw(&self) -> &str {
+                &self.1
+            }
         }
 
         impl fmt::Display for $name {
@@ -106,14 +143,14 @@ platform_id! {
 
 impl AccountId {
     pub fn console() -> Self {
-        Self::new(Platform::Web, "console")
+        Self::new(Platform::Console, "console")
     }
 }
 
 impl ChatId {
     /// The console's room.
     pub fn console() -> Self {
-        Self::new(Platform::Web, "console")
+        Self::new(Platform::Console, "console")
     }
 
     /// Reads the id of a group.
@@ -124,7 +161,7 @@ impl ChatId {
         let (platform, id) = Platform::split_id(text)?;
         let is_group = match platform {
             Platform::Feishu => id.starts_with("oc_"),
-            Platform::Telegram | Platform::Web => id.starts_with('-'),
+            Platform::Telegram | Platform::Console => id.starts_with('-'),
         };
         is_group.then(|| Self::new(platform, id))
     }
@@ -135,7 +172,7 @@ impl PersonId {
         let (platform, id) = Platform::split_id(text)?;
         let is_person = match platform {
             Platform::Feishu => id.starts_with("on_") || id.starts_with("ou_"),
-            Platform::Telegram | Platform::Web => id.starts_with(|c: char| c.is_ascii_digit()),
+            Platform::Telegram | Platform::Console => id.starts_with(|c: char| c.is_ascii_digit()),
         };
         is_person.then(|| Self::new(platform, id))
     }
@@ -156,6 +193,10 @@ mod tests {
             ("telegram:@alice", None, None),
             ("feishu:1001", None, None),
             ("feishu:oc_…", None, None),
+            ("telegram:on_1", None, None),
+            ("web:1001", None, None),
+            ("slack:1001", None, None),
+            (":1001", None, Some("telegram:1001")),
             ("*", None, None),
         ];
         for (text, chat, person) in cases {

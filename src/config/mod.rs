@@ -147,13 +147,13 @@ impl Config {
     /// The account that speaks for `bots`: that of the first bot that has its own, else a shared
     /// one, else any on the platform.
     pub fn account_for_bots(&self, platform: Platform, bots: &[BotId]) -> Option<AccountId> {
-        if platform == Platform::Web {
+        if platform == Platform::Console {
             return Some(AccountId::console());
         }
         let accounts: Vec<_> = self
             .accounts
             .iter()
-            .filter(|account| account.id.0 == platform)
+            .filter(|account| account.id.platform() == platform)
             .collect();
         let owned_by = |owner: Option<&BotId>| {
             accounts

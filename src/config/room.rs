@@ -191,9 +191,12 @@ impl Context<'_> {
                 other.name
             ));
         }
-        let has_account = self.accounts.iter().any(|account| account.id.0 == chat.0);
-        if chat.0 != Platform::Web && !has_account {
-            let platform = chat.0.name();
+        let has_account = self
+            .accounts
+            .iter()
+            .any(|account| account.id.platform() == chat.platform());
+        if chat.platform() != Platform::Console && !has_account {
+            let platform = chat.platform().name();
             return Err(format!(
                 "no account can reach it; add a [[{platform}]] entry"
             ));

@@ -213,8 +213,12 @@ impl Context<'_> {
         let Some(lead) = PersonId::parse(id) else {
             return Err("write a lead's id, like \"feishu:on_…\" or \"telegram:1001\"".into());
         };
-        if !self.accounts.iter().any(|account| account.id.0 == lead.0) {
-            let platform = lead.0.name();
+        if !self
+            .accounts
+            .iter()
+            .any(|account| account.id.platform() == lead.platform())
+        {
+            let platform = lead.platform().name();
             return Err(format!(
                 "no account can reach them; add a [[{platform}]] entry"
             ));

@@ -172,7 +172,7 @@ impl<'a> ApprovalRequest<'a> {
         }
         self.leads
             .iter()
-            .filter(|lead| lead.0 == self.place.chat.0)
+            .filter(|lead| lead.platform() == self.place.chat.platform())
             .take(MAX_PINGS)
             .cloned()
             .collect()

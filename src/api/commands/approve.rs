@@ -59,8 +59,7 @@ pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<O
     approval.close(transaction, state);
 
     // Whoever pressed a button sees its card change, and needs no reply.
-    let is_button_press = context.incoming.message.is_none();
-    if is_button_press {
+    if context.incoming.is_button_press() {
         return Ok(None);
     }
     Ok(Some(Card::info(approval.outcome())))

@@ -53,7 +53,7 @@ pub fn named_people(context: &Context, invocation: &Invocation) -> Vec<NamedPers
 /// The author of the message that is replied to, unless that is one of the fleet's accounts.
 fn quoted_person(context: &Context) -> Option<Person> {
     let author = context.incoming.quote.as_ref()?.author.as_ref()?;
-    let account_id = AccountId::new(author.id.0, &author.id.1);
+    let account_id = AccountId::new(author.id.platform(), author.id.raw());
     if context.config.account(&account_id).is_some() {
         return None;
     }

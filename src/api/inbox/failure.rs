@@ -53,7 +53,7 @@ impl DirectNotices {
     /// Sends `card` unless a notice of this `name` was sent lately.
     pub fn send_once(&self, chats: &Arc<Chats>, name: &str, place: &Place, card: Card) {
         // The console's room is itself in the store.
-        if place.chat.0 == Platform::Web {
+        if place.chat.platform() == Platform::Console {
             return;
         }
 

@@ -105,8 +105,7 @@ impl<'a> MessageHandler<'a> {
     /// Whether a stop, halt or resume that was written after the message has arrived before it.
     pub fn was_overtaken(&self) -> bool {
         let incoming = &self.context.incoming;
-        let is_button_press = incoming.message.is_none();
-        !is_button_press && self.context.epochs.is_superseded(incoming.written_at())
+        !incoming.is_button_press() && self.context.epochs.is_superseded(incoming.written_at())
     }
 
     pub async fn skip_as_overtaken(&mut self) -> Result<Disposition> {

@@ -155,8 +155,7 @@ impl Inbox {
 
 /// The pop-up that tells a person why their press of a button did nothing.
 fn toast(incoming: &Incoming, decision: Decision) -> Option<Text> {
-    let is_button_press = incoming.message.is_none();
-    if !is_button_press {
+    if !incoming.is_button_press() {
         return None;
     }
     // In the console, a button may be on another page than the reply to it.

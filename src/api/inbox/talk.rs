@@ -56,7 +56,7 @@ async fn bot_replied_to(context: &Context<'_>, room: &Room) -> Result<Option<Bot
     let Some(author) = &quote.author else {
         return Ok(None);
     };
-    let account_id = AccountId::new(author.id.0, &author.id.1);
+    let account_id = AccountId::new(author.id.platform(), author.id.raw());
     let Some(account) = context.config.account(&account_id) else {
         return Ok(None);
     };

@@ -8,7 +8,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use crate::agent::{History, chat_folder_name};
 use crate::base::remove_folder;
 use crate::base::time::{DAY, HOUR, MINUTE, Timestamp};
-use crate::config::{Config, CurrentConfig};
+use crate::config::{Config, CurrentConfig, Platform};
 use crate::host::workspace::checkpoint;
 use crate::model::expiry;
 use crate::store::{Commit, Job, Placement, Result, Store};
@@ -19,8 +19,6 @@ use crate::team::routine;
 pub const QUEUE: &str = "retention";
 /// The first check waits this long, so that it does not slow the start.
 const START_DELAY: Duration = MINUTE;
-/// The folders of chats begin with these, and those of tasks and projects do not.
-const CHAT_FOLDER_PREFIXES: [&str; 3] = ["feishu_", "telegram_", "web_"];
 
 /// Checks every hour whether the day's sweep is due. A timer in the store would not do: any one
 /// gateway could get it, and each has its own files to remove.
@@ -97,9 +95,10 @@ async fn folders_in_use(store: &Store) -> Result<HashSet<String>> {
 fn remove_forgotten_caches(home: &Path, in_use: &HashSet<String>, cutoff: Timestamp) {
     for cache in readable_entries(&home.join("data/cache")) {
         let name = cache.file_name().to_string_lossy().into_owned();
-        let is_of_chat = CHAT_FOLDER_PREFIXES
+        // The folders of tasks and projects do not begin with a platform's name.
+        let is_of_chat = Platform::ALL
             .iter()
-            .any(|prefix| name.starts_with(prefix));
+            .any(|platform| name.starts_with(&format!("{}_", platform.name())));
         if !is_of_chat || in_use.contains(&name) {
             continue;
         }

@@ -8,6 +8,10 @@ use super::{Button, Card, CardRenderer, Layout};
 use crate::chat::{Contact, Place, markdown};
 use crate::config::{Appearance, Platform};
 
+/// On any platform, longer Markdown is split without first trying it as one message.
+const MAX_UNSPLIT_MARKDOWN_BYTES: usize = 24_000;
+/// The size of the Markdown in one message on the console.
+const MAX_CONSOLE_BYTES: usize = 24_000;
 /// The size of a request. Feishu allows 30 KB, measured after it has expanded the markup.
 const MAX_FEISHU_BYTES: usize = 24_000;
 const MAX_FEISHU_TABLES: usize = 3;
@@ -96,10 +100,10 @@ impl Layout {
 
     /// The path of its template within `cards/`.
     pub(super) fn template_path(self, platform: Platform) -> String {
-        let extension = if platform == Platform::Feishu {
-            "json"
-        } else {
-            "html"
+        // `load_layouts` escapes values as JSON in a `.json` file, and as HTML in any other.
+        let extension = match platform {
+            Platform::Feishu => "json",
+            Platform::Telegram | Platform::Console => "html",
         };
         format!("{}/{}.{extension}", platform.name(), self.name())
     }
@@ -116,9 +120,9 @@ impl CardRenderer {
     ) -> (RenderedMessage, String) {
         let mut frame = self.frame(card, place, people);
         let render = |frame: &Frame, piece: &str| {
-            self.render_piece(card.layout, frame, place.chat.0, piece, options)
+            self.render_piece(card.layout, frame, place.chat.platform(), piece, options)
         };
-        if card.markdown.len() <= MAX_FEISHU_BYTES {
+        if card.markdown.len() <= MAX_UNSPLIT_MARKDOWN_BYTES {
             let whole = render(&frame, &card.markdown);
             if whole.fits {
                 return (whole, String::new());
@@ -149,7 +153,13 @@ impl CardRenderer {
     /// Checks that the card's layout renders, with no fallback to plain text.
     pub(super) fn check_layout(&self, card: &Card, place: &Place) -> anyhow::Result<()> {
         let frame = self.frame(card, place, &PeopleInfo::default());
-        self.render_rich(card.layout, &frame, place.chat.0, &card.markdown, 0)?;
+        self.render_rich(
+            card.layout,
+            &frame,
+            place.chat.platform(),
+            &card.markdown,
+            0,
+        )?;
         Ok(())
     }
 
@@ -180,9 +190,9 @@ impl CardRenderer {
     }
 
     fn render_button(&self, button: &Button, place: &Place) -> RenderedButton {
-        let value = match place.chat.0 {
+        let value = match place.chat.platform() {
             Platform::Feishu => Some(button_value(&button.command, place)),
-            Platform::Telegram | Platform::Web => None,
+            Platform::Telegram | Platform::Console => None,
         };
         RenderedButton {
             label: self.render_text(&button.label, None),
@@ -229,10 +239,10 @@ impl CardRenderer {
                     && quoted_length(&card) <= MAX_FEISHU_BYTES >> halvings;
                 (card, fits)
             }
-            Platform::Web => {
+            Platform::Console => {
                 let body = markdown::to_tree(piece);
                 let card = json!({"layout": layout.name(), "frame": frame, "body": body});
-                (card.to_string(), piece.len() <= MAX_FEISHU_BYTES)
+                (card.to_string(), piece.len() <= MAX_CONSOLE_BYTES)
             }
             Platform::Telegram => {
                 let markdown = markdown::to_telegram(piece);
@@ -276,7 +286,7 @@ fn render_plain(frame: &Frame, platform: Platform, piece: &str, halvings: u8) ->
             body = markdown::defuse_tags(&body);
             quoted_length(&json!(body).to_string()) <= MAX_FEISHU_BYTES >> halvings
         }
-        Platform::Telegram | Platform::Web => {
+        Platform::Telegram | Platform::Console => {
             utf16_length(&body) <= MAX_TELEGRAM_UTF16_UNITS >> halvings
         }
     };

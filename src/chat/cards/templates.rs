@@ -80,7 +80,14 @@ impl CardRenderer {
     /// Renders every layout once, so that a broken one is found before an answer needs it.
     fn check_layouts(&self) -> Result<(), Error> {
         let cards = sample_cards();
-        for platform in [Platform::Feishu, Platform::Telegram] {
+        for platform in Platform::ALL {
+            let has_layouts = match platform {
+                Platform::Feishu | Platform::Telegram => true,
+                Platform::Console => false,
+            };
+            if !has_layouts {
+                continue;
+            }
             let place = Place::new(ChatId::new(platform, 0), AccountId::new(platform, 0));
             for card in &cards {
                 if let Err(problem) = self.check_layout(card, &place) {

@@ -68,7 +68,7 @@ impl Api {
     pub fn new(account: &Account, client: Client) -> Self {
         Self {
             client,
-            app_id: account.id.1.to_string(),
+            app_id: account.id.raw().to_owned(),
             secret: account.secret.clone(),
             base_url: account.endpoint.base_url.clone(),
             token: Mutex::default(),

@@ -135,7 +135,7 @@ async fn is_in_chat_list(api: &Api, chat: &ChatId) -> Result<bool, SendError> {
         let page = api
             .get_page("im/v1/chats", &[], page_token.as_deref())
             .await?;
-        if page.items.iter().any(|item| item["chat_id"] == *chat.1) {
+        if page.items.iter().any(|item| item["chat_id"] == chat.raw()) {
             return Ok(true);
         }
         page_token = page.next_token;

@@ -102,7 +102,7 @@ impl Feishu {
             let path = format!("{}/reply", message_path(target));
             self.api.call(Method::POST, &path, &[], Some(&body)).await?
         } else {
-            let receiver = &*place.address().1;
+            let receiver = place.address().raw();
             body["receive_id"] = receiver.into();
             let query = [("receive_id_type", id_type(receiver))];
             self.api
@@ -167,7 +167,7 @@ fn message_path(id: &str) -> String {
 }
 
 fn members_path(chat: &ChatId) -> String {
-    format!("im/v1/chats/{}/members", path_segment(&chat.1))
+    format!("im/v1/chats/{}/members", path_segment(chat.raw()))
 }
 
 /// The spans of one item of a fetched message, or `None` if it is deleted or broken.
@@ -342,7 +342,7 @@ impl Channel for Feishu {
     ) -> SendFuture<'a, Option<String>> {
         Box::pin(async move {
             let path = members_path(chat);
-            let query = [("member_id_type", id_type(&person.1))];
+            let query = [("member_id_type", id_type(person.raw()))];
             let mut page_token = None;
             for _ in 0..MAX_MEMBER_PAGES {
                 let page = self
@@ -350,7 +350,7 @@ impl Channel for Feishu {
                     .get_page(&path, &query, page_token.as_deref())
                     .await?;
                 let mut members = page.items.iter();
-                if let Some(member) = members.find(|member| member["member_id"] == *person.1) {
+                if let Some(member) = members.find(|member| member["member_id"] == person.raw()) {
                     return Ok(field(member, "name").map(String::from));
                 }
                 page_token = page.next_token;

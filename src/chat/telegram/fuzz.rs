@@ -55,7 +55,7 @@ fn updates() {
             && let Ok(Event::Message(incoming)) = parsed.parse(&me)
         {
             let is_forwarded =
-                incoming.message.is_some() && update["message"].get("forward_origin").is_some();
+                !incoming.is_button_press() && update["message"].get("forward_origin").is_some();
             let has_own_words = incoming
                 .spans
                 .iter()

@@ -81,7 +81,7 @@ async fn get_member(
     chat: &ChatId,
     user_id: &Value,
 ) -> Result<Value, SendError> {
-    let arguments = json!({"chat_id": numeric_id(&chat.1), "user_id": user_id});
+    let arguments = json!({"chat_id": numeric_id(chat.raw()), "user_id": user_id});
     Ok(telegram.call::<GetChatMember>(arguments).await?)
 }
 

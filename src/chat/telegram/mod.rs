@@ -128,7 +128,7 @@ fn numeric_id(id: &str) -> Option<i64> {
 /// The arguments that sending and editing have in common.
 fn content_arguments(place: &Place, content: &RenderedMessage) -> Value {
     let mut arguments = json!({
-        "chat_id": numeric_id(&place.address().1),
+        "chat_id": numeric_id(place.address().raw()),
         "text": content.body,
         "link_preview_options": {"is_disabled": true},
     });
@@ -181,8 +181,8 @@ impl Channel for Telegram {
     }
 
     fn rate_limits(&self, place: &Place) -> Vec<RateLimit> {
-        let account = &self.account.1;
-        let chat = &place.chat.1;
+        let account = self.account.raw();
+        let chat = place.chat.raw();
         let mut limits = vec![
             RateLimit {
                 key: format!("{account}/{chat}/s"),
@@ -241,7 +241,7 @@ impl Channel for Telegram {
 
     fn delete<'a>(&'a self, place: &'a Place, message: &'a MessageId) -> SendFuture<'a, ()> {
         let arguments = json!({
-            "chat_id": numeric_id(&place.address().1),
+            "chat_id": numeric_id(place.address().raw()),
             "message_id": numeric_id(&message.id),
         });
         Box::pin(async move {
@@ -257,7 +257,7 @@ impl Channel for Telegram {
         name: &'a str,
         bytes: Vec<u8>,
     ) -> SendFuture<'a, MessageId> {
-        let chat_id = numeric_id(&place.address().1).unwrap_or_default();
+        let chat_id = numeric_id(place.address().raw()).unwrap_or_default();
         let mut form = Form::new().text("chat_id", chat_id.to_string());
         if let Some(topic) = &place.topic {
             form = form.text("message_thread_id", topic.id.clone());

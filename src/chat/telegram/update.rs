@@ -151,7 +151,7 @@ impl Message {
         let direct = self.chat.kind == "private";
         // A person's private chat has the same id with every account.
         let chat = if direct {
-            format!("{}@{}", self.chat.id, account.1)
+            format!("{}@{}", self.chat.id, account.raw())
         } else {
             self.chat.id.to_string()
         };

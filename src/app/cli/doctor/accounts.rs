@@ -20,7 +20,7 @@ pub fn accounts_for_bots<'a>(
     let on_platform: Vec<_> = config
         .accounts
         .iter()
-        .filter(|account| account.id.0 == platform)
+        .filter(|account| account.id.platform() == platform)
         .collect();
     let has_own_account = |bot| {
         on_platform
@@ -73,11 +73,11 @@ pub(super) async fn check_all(
     }
 
     for group in groups {
-        let platform = group.chat.0;
+        let platform = group.chat.platform();
         if config
             .accounts
             .iter()
-            .any(|account| account.id.0 == platform)
+            .any(|account| account.id.platform() == platform)
         {
             findings.push(check_events(group, config.language));
         }
@@ -89,7 +89,7 @@ pub(super) async fn check_all(
 fn expected_chats(config: &Config, account: &Account, groups: &[Group]) -> Vec<ChatId> {
     let mut chats = Vec::new();
     for group in groups {
-        if accounts_for_bots(config, group.chat.0, &group.room.bots).contains(&account) {
+        if accounts_for_bots(config, group.chat.platform(), &group.room.bots).contains(&account) {
             chats.push(group.chat.clone());
         }
     }
@@ -107,20 +107,19 @@ pub fn explain(account: &Account, fact: &AccountFact, language: Language) -> Fin
             check("credentials").ok(detail.trim().into())
         }
         AccountFact::BadCredentials(reason) => {
-            let fix = if account.id.0 == Platform::Feishu {
-                tr!(
+            let fix = match account.id.platform() {
+                Platform::Feishu => tr!(
                     language,
                     "Copy the App ID and App Secret of {table} again. A Lark app needs \
                      base_url = \"https://open.larksuite.com\".",
                     "请重新复制 {table} 的 App ID 和 App Secret。Lark 应用需要 \
                      base_url = \"https://open.larksuite.com\"。"
-                )
-            } else {
-                tr!(
+                ),
+                Platform::Telegram | Platform::Console => tr!(
                     language,
                     "Copy the token of {table} again from @BotFather.",
                     "请从 @BotFather 重新复制 {table} 的 token。"
-                )
+                ),
             };
             check("credentials").failed(reason.clone(), fix)
         }
@@ -267,7 +266,7 @@ fn check_events(group: &Group, language: Language) -> Finding {
             "还没有收到过不带 @ 的消息"
         )
     };
-    let causes = likely_causes(group.chat.0, group.observed, language);
+    let causes = likely_causes(group.chat.platform(), group.observed, language);
     let fix = tr!(
         language,
         "With the gateway running, send /status in the group and do as it says. If that fails: \
@@ -294,13 +293,13 @@ pub fn likely_causes(platform: Platform, observed: ObservedDelivery, language: L
              published version.",
             "每个应用都需要在“回调配置”中添加 card.action.trigger，然后发布新版本。"
         ),
-        (_, false) => tr!(
+        (Platform::Telegram | Platform::Console, false) => tr!(
             language,
             "turn privacy mode off with @BotFather's /setprivacy, then remove the bot from the \
              group and add it again.",
             "请用 @BotFather 的 /setprivacy 关闭隐私模式，再把机器人移出群后重新加入。"
         ),
-        (_, true) => tr!(
+        (Platform::Telegram | Platform::Console, true) => tr!(
             language,
             "each bot must be in the group, and no other program may use its token.",
             "每个机器人都必须在群里，且不能有其他程序使用它的 token。"

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail};
 use toml_edit::{Table, value};
 
+use super::options::platform_choices;
 use super::{Options, Wizard, account_tables};
 use crate::api::tools;
 use crate::app::cli::doctor::accounts::explain;
@@ -29,13 +30,10 @@ impl Wizard<'_> {
     pub(super) async fn add_accounts(&mut self) -> Result<Option<Platform>> {
         let options = self.options;
         let chosen = self.choose_platform().await?;
-        let platform = match chosen.as_str() {
-            "keep" => {
-                show(&tr!(self.language, "No account is added.", "未添加账号。"));
-                return Ok(None);
-            }
-            "telegram" => Platform::Telegram,
-            _ => Platform::Feishu,
+        // The only choice that names no platform is `keep`.
+        let Some(platform) = Platform::from_typed_name(&chosen) else {
+            show(&tr!(self.language, "No account is added.", "未添加账号。"));
+            return Ok(None);
         };
         let base_url = base_url(options, chosen == "lark");
         let bots = self.choose_bots(platform).await?;
@@ -89,10 +87,7 @@ impl Wizard<'_> {
             ));
         }
 
-        let mut choices = vec!["feishu", "lark", "telegram"];
-        if has_accounts {
-            choices.push("keep");
-        }
+        let choices = platform_choices(has_accounts);
         let default = if needs_accounts { "feishu" } else { "keep" };
         let question = tr!(self.language, "Platform", "平台");
         let answer = self.dialog.ask_choice(&question, &choices, default).await?;
@@ -122,8 +117,8 @@ impl Wizard<'_> {
         };
 
         let is_valid_count = |count: usize| count == 0 || count == bots.len();
-        let has_ids_for_telegram = platform == Platform::Telegram && id_count > 0;
-        if !is_valid_count(id_count) || !is_valid_count(secret_count) || has_ids_for_telegram {
+        let has_unwanted_ids = !has_app_id(platform) && id_count > 0;
+        if !is_valid_count(id_count) || !is_valid_count(secret_count) || has_unwanted_ids {
             bail!(tr!(
                 self.language,
                 "pass --secret-env, and for Feishu --app-id, once for each of one app or three",
@@ -136,7 +131,11 @@ impl Wizard<'_> {
     async fn ask_whether_to_scan(&mut self, platform: Platform) -> Result<bool> {
         let has_existing_apps =
             !self.options.app_id.is_empty() || !self.options.secret_env.is_empty();
-        if platform != Platform::Feishu || has_existing_apps {
+        let can_scan = match platform {
+            Platform::Feishu => true,
+            Platform::Telegram | Platform::Console => false,
+        };
+        if !can_scan || has_existing_apps {
             return Ok(false);
         }
         let question = tr!(
@@ -199,26 +198,31 @@ impl Wizard<'_> {
         };
 
         let given_id = options.app_id.get(new.index).map(String::as_str);
-        let (app_id, secret_question) = if new.platform != Platform::Feishu {
-            let question = tr!(
-                language,
-                "Token for {owner}, from @BotFather's /newbot",
-                "{owner} 的 token，来自 @BotFather 的 /newbot"
-            );
-            (None, question)
-        } else if is_first_attempt && let Some(id) = given_id {
-            (Some(id.to_owned()), format!("App Secret ({id})"))
-        } else {
-            let question = tr!(
-                language,
-                "App ID for {owner}, from Credentials (凭证与基础信息)",
-                "{owner} 的 App ID，见“凭证与基础信息”"
-            );
-            let id = self
-                .dialog
-                .ask_text(&question, given_id, "--app-id")
-                .await?;
-            (Some(id), "App Secret".into())
+        let (app_id, secret_question) = match new.platform {
+            Platform::Feishu => {
+                if is_first_attempt && let Some(id) = given_id {
+                    (Some(id.to_owned()), format!("App Secret ({id})"))
+                } else {
+                    let question = tr!(
+                        language,
+                        "App ID for {owner}, from Credentials (凭证与基础信息)",
+                        "{owner} 的 App ID，见“凭证与基础信息”"
+                    );
+                    let id = self
+                        .dialog
+                        .ask_text(&question, given_id, "--app-id")
+                        .await?;
+                    (Some(id), "App Secret".into())
+                }
+            }
+            Platform::Telegram | Platform::Console => {
+                let question = tr!(
+                    language,
+                    "Token for {owner}, from @BotFather's /newbot",
+                    "{owner} 的 token，来自 @BotFather 的 /newbot"
+                );
+                (None, question)
+            }
         };
 
         let secret = if is_first_attempt && let Some(variable) = options.secret_env.get(new.index) {
@@ -265,14 +269,12 @@ impl Wizard<'_> {
             .draft_config()?
             .accounts
             .iter()
-            .filter(|account| account.id.0 == id.0)
+            .filter(|account| account.id.platform() == id.platform())
             .position(|account| account.id == id);
 
-        let is_feishu = new.platform == Platform::Feishu;
-        let (secret_key, variable) = if is_feishu {
-            ("app_secret", "FEISHU_APP_SECRET")
-        } else {
-            ("token", "TELEGRAM_TOKEN")
+        let (secret_key, variable) = match new.platform {
+            Platform::Feishu => ("app_secret", "FEISHU_APP_SECRET"),
+            Platform::Telegram | Platform::Console => ("token", "TELEGRAM_TOKEN"),
         };
         let variable = match new.bot {
             Some(bot) => format!("{variable}_{}", bot.to_uppercase()),
@@ -283,7 +285,7 @@ impl Wizard<'_> {
         let tables = account_tables(&mut self.draft, new.platform);
         let mut table = match existing_index.and_then(|index| tables.get(index)) {
             Some(existing) => existing.clone(),
-            None if is_feishu => Table::from_iter([("app_id", &*id.1)]),
+            None if has_app_id(new.platform) => Table::from_iter([("app_id", id.raw())]),
             None => Table::new(),
         };
         table[secret_key] = value(reference);
@@ -321,6 +323,14 @@ impl Wizard<'_> {
         for fact in facts {
             show(&explain(account, fact, self.language).render(self.language));
         }
+    }
+}
+
+/// Whether an account has an `app_id` besides its secret.
+fn has_app_id(platform: Platform) -> bool {
+    match platform {
+        Platform::Feishu => true,
+        Platform::Telegram | Platform::Console => false,
     }
 }
 

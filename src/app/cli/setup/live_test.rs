@@ -89,7 +89,7 @@ impl Wizard<'_> {
         let mut config = self.draft_config()?;
         config
             .accounts
-            .retain(|account| platform.is_none_or(|platform| account.id.0 == platform));
+            .retain(|account| platform.is_none_or(|platform| account.id.platform() == platform));
         // Only a gateway listens for webhooks.
         config.accounts.retain(|account| account.webhook.is_none());
         if !self.should_run_test(&config).await? {
@@ -163,7 +163,8 @@ impl Wizard<'_> {
         let language = self.language;
         let has_manual_feishu_app = config.accounts.iter().any(|account| {
             let id = &account.id;
-            id.0 == Platform::Feishu && !self.created_apps.iter().any(|app| **app == *id.1)
+            id.platform() == Platform::Feishu
+                && !self.created_apps.iter().any(|app| app == id.raw())
         });
         if has_manual_feishu_app {
             show(&tr!(
@@ -248,7 +249,7 @@ impl LiveTest<'_> {
                 "已收到不带 @ 的消息。"
             ));
         } else if is_first_message {
-            let causes = likely_causes(via.0, group.observed, language);
+            let causes = likely_causes(via.platform(), group.observed, language);
             show(&tr!(
                 language,
                 "The group is found. Now send a message that mentions nobody. If it does not \
@@ -304,7 +305,7 @@ impl LiveTest<'_> {
     fn has_code(&self, incoming: &Incoming) -> bool {
         let text: String = incoming.spans.iter().map(ToString::to_string).collect();
         !incoming.place.direct
-            && incoming.message.is_some()
+            && !incoming.is_button_press()
             && text.to_lowercase().contains(&self.code)
     }
 
@@ -323,7 +324,7 @@ impl LiveTest<'_> {
         };
         let is_redundant =
             |id: &AccountId| *id != place.via && is_shared(id) && is_shared(&place.via);
-        self.awaiting_post = accounts_for_bots(config, place.chat.0, &bots)
+        self.awaiting_post = accounts_for_bots(config, place.chat.platform(), &bots)
             .into_iter()
             .map(|account| account.id.clone())
             .filter(|id| !is_redundant(id))
@@ -342,10 +343,14 @@ impl LiveTest<'_> {
         lines.extend(connection_problems(self.chats.health()));
 
         if let Some(group) = &self.group {
-            lines.push(likely_causes(group.place.chat.0, group.observed, language));
+            lines.push(likely_causes(
+                group.place.chat.platform(),
+                group.observed,
+                language,
+            ));
         } else {
             let accounts = self.config.accounts.iter();
-            let platforms: BTreeSet<_> = accounts.map(|account| account.id.0).collect();
+            let platforms: BTreeSet<_> = accounts.map(|account| account.id.platform()).collect();
             for platform in platforms {
                 lines.push(likely_causes(
                     platform,

@@ -1,6 +1,8 @@
 //! The flags of `botfleet setup`. None takes a secret itself, since `ps` and a shell's history
 //! would show it.
 
+use crate::config::Platform;
+
 #[derive(clap::Args)]
 pub struct Options {
     /// Ask nothing: take the flags, and the usual answer for the rest
@@ -36,7 +38,7 @@ pub struct Options {
     pub verify: Option<String>,
 
     /// Where to add accounts; `keep` adds none
-    #[arg(long, value_parser = ["feishu", "lark", "telegram", "keep"], help_heading = "Accounts")]
+    #[arg(long, value_parser = platform_choices(true), help_heading = "Accounts")]
     pub platform: Option<String>,
     /// One app for all bots, or one for each
     #[arg(long, value_parser = ["1", "3"], help_heading = "Accounts")]
@@ -77,4 +79,13 @@ pub struct Options {
     )]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
     pub wait: u64,
+}
+
+/// The answers to "which platform?". `keep` adds no account.
+pub(super) fn platform_choices(can_keep: bool) -> Vec<&'static str> {
+    let mut choices = Platform::ALL.map(Platform::typed_names).concat();
+    if can_keep {
+        choices.push("keep");
+    }
+    choices
 }

@@ -28,7 +28,9 @@ impl Wizard<'_> {
         // lead only by the id that all apps share.
         let local_id = group.sender.local_id.as_ref();
         let has_scanned = local_id.is_some_and(|id| leads.contains(id));
-        let platform_has_lead = leads.iter().any(|lead| lead.0 == person.0);
+        let platform_has_lead = leads
+            .iter()
+            .any(|lead| lead.platform() == person.platform());
         if has_scanned || !platform_has_lead {
             self.add_lead(person);
             show(&tr!(
