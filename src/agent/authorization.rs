@@ -171,7 +171,7 @@ impl Agent<'_> {
     /// Shows the call on the live card, and remembers what it reads.
     fn note_progress(&self, call: &ToolCall, plan: &Plan<'_>) {
         let mut progress = lock(&self.context.progress);
-        progress.set_step(Some(&plan.headline(&call.name)));
+        progress.set_last_tool_call(Some(&plan.headline(&call.name)));
         progress.call_count += 1;
         progress.output.clear();
 

@@ -8,8 +8,8 @@ use super::models::ModelChoices;
 use super::policy::memory::{self, MemoryNote};
 use super::tool::{AgentMode, Tool};
 use super::{
-    Agent, Engine, Environment, Failure, Identity, Instructions, RequiredEnding, RunContext,
-    RunResult, Services, Steering, prompt,
+    Agent, Amendments, Engine, Environment, Failure, Identity, Instructions, RequiredEnding,
+    RunContext, RunResult, Services, prompt,
 };
 use crate::chat::access;
 use crate::chat::settings::room_of_work;
@@ -25,7 +25,7 @@ pub struct AgentBuilder<'a> {
     pub identity: Identity,
     /// A task narrows its projects to the task's own.
     pub room: Room,
-    pub steering: Option<&'a dyn Steering>,
+    pub amendments: Option<&'a dyn Amendments>,
     leads: Vec<PersonId>,
 }
 
@@ -52,7 +52,7 @@ impl<'a> AgentBuilder<'a> {
             context,
             identity,
             room,
-            steering: None,
+            amendments: None,
             leads: access::leads(&services.store, config).await?,
         })
     }
@@ -72,7 +72,7 @@ impl<'a> AgentBuilder<'a> {
             engine,
             instructions,
             environment,
-            steering: self.steering,
+            amendments: self.amendments,
         }
     }
 

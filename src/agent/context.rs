@@ -20,7 +20,7 @@ use crate::store::{Collection, Commit, Key, Lease, Result, Store, Transaction};
 /// Marks the runs that may not act any more, by their ids.
 const REVOKED_RUNS: Collection<()> = Collection::new("revoked:");
 
-const MAX_STEP_CHARS: usize = 80;
+const MAX_TOOL_CALL_CHARS: usize = 80;
 
 /// One run of a job: a turn, a compression, a step of a task, a debate or an audit.
 pub struct RunContext {
@@ -70,8 +70,8 @@ pub struct Progress {
     pub(super) starts_in_reasoning: bool,
     /// The run waits for the gateway to have room for it.
     pub is_queued: bool,
-    /// The last tool call, in a few words.
-    pub step: Option<String>,
+    /// Described in a few words.
+    pub last_tool_call: Option<String>,
     pub call_count: usize,
     /// The first few calls that only read.
     pub reads: Vec<NotedRead>,
@@ -98,8 +98,8 @@ impl Progress {
         reply_text::from_partial(&redact(&self.output))
     }
 
-    pub(super) fn set_step(&mut self, step: Option<&str>) {
-        self.step = step.map(|step| truncate_end(step, MAX_STEP_CHARS));
+    pub(super) fn set_last_tool_call(&mut self, call: Option<&str>) {
+        self.last_tool_call = call.map(|call| truncate_end(call, MAX_TOOL_CALL_CHARS));
     }
 }
 

@@ -67,7 +67,7 @@ pub struct Agent<'a> {
     pub engine: Engine,
     pub instructions: Instructions,
     pub environment: Environment,
-    pub steering: Option<&'a dyn Steering>,
+    pub amendments: Option<&'a dyn Amendments>,
 }
 
 /// Who an agent is.
@@ -122,7 +122,7 @@ pub struct Environment {
 
 /// A source of what people add to the request while an agent runs.
 #[async_trait]
-pub trait Steering: Sync {
+pub trait Amendments: Sync {
     /// Everything after `cursor` as one message, with the new cursor.
     async fn since(&self, cursor: u64) -> store::Result<Option<(Message, u64)>>;
 }

@@ -13,7 +13,7 @@ use crate::config::Model;
 use crate::model::{self, Completion, Message, ModelErrorKind, Request, ToolCall};
 
 /// How often the model is asked in one run.
-const MAX_STEPS: usize = 100;
+const MAX_MODEL_CALLS: usize = 100;
 /// How often in a row the same call may fail.
 const MAX_REPEATS: usize = 3;
 /// How often a history is halved when the provider finds it too long.
@@ -39,7 +39,7 @@ impl Agent<'_> {
             return Ok(Reply::Submitted);
         }
 
-        for _ in 0..MAX_STEPS {
+        for _ in 0..MAX_MODEL_CALLS {
             let Completion {
                 mut message,
                 cut_off,
@@ -86,15 +86,15 @@ impl Agent<'_> {
                 cut_off,
             }));
         }
-        Err(Failure::TooManySteps.into())
+        Err(Failure::TooManyModelCalls.into())
     }
 
     /// Asks for the agent's next message, making the history fit first.
     async fn ask(&self, model: &Model, history: &mut History) -> RunResult<Completion> {
         let is_the_bot = !self.identity.is_sub_agent();
         if is_the_bot
-            && let Some(steering) = self.steering
-            && let Some((additions, cursor)) = steering.since(history.cursor()).await?
+            && let Some(amendments) = self.amendments
+            && let Some((additions, cursor)) = amendments.since(history.cursor()).await?
         {
             history.push_input(additions, cursor);
         }

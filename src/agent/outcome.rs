@@ -48,7 +48,8 @@ pub enum SpendLimit {
 /// Why a run failed.
 pub enum Failure {
     Model(model::Error),
-    TooManySteps,
+    /// It reached the limit on model calls or, for a coding agent, on prompts or tool calls.
+    TooManyModelCalls,
     /// It kept making the same failing call to this tool.
     Stuck(String),
     /// Its submission was refused again and again, the last time with this text.

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::Inbox;
+use super::EventSink;
 use super::health::{ConnectionState, SharedHealth};
 use crate::base::secret::redact;
 use crate::config::{Account, Platform};
 
 /// The inbox for a channel's events, its account, and a way to report its health.
 pub struct ChannelContext {
-    pub inbox: Arc<dyn Inbox>,
+    pub inbox: Arc<dyn EventSink>,
     pub account: Account,
     pub health: SharedHealth,
 }

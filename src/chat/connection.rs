@@ -15,7 +15,7 @@ use super::channel::{Channel, Disconnect};
 use super::channel_context::ChannelContext;
 use super::health::{AccountHealth, ConnectionState, SharedHealth};
 use super::pacer::RateLimit;
-use super::{Inbox, Place};
+use super::{EventSink, Place};
 use crate::base::backoff;
 use crate::base::secret::redact;
 use crate::base::time::MINUTE;
@@ -47,7 +47,7 @@ impl Connection {
     }
 
     /// The context in which the channel passes its events to `inbox`.
-    pub fn context(&self, inbox: Arc<dyn Inbox>) -> ChannelContext {
+    pub fn context(&self, inbox: Arc<dyn EventSink>) -> ChannelContext {
         ChannelContext {
             inbox,
             account: self.account.clone(),
@@ -89,7 +89,7 @@ pub fn affinity_of(account: &AccountId) -> String {
 pub async fn run(
     store: Store,
     connection: Arc<Connection>,
-    inbox: Arc<dyn Inbox>,
+    inbox: Arc<dyn EventSink>,
     config: Arc<Config>,
     refused: Arc<Notify>,
 ) {
@@ -223,7 +223,7 @@ mod tests {
         }
     }
 
-    impl Inbox for FailingResolver {
+    impl EventSink for FailingResolver {
         fn receive(&self, _: Event) -> BoxFuture<'_, crate::store::Result<Receipt>> {
             unreachable!("nothing can arrive")
         }

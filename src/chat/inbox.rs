@@ -1,4 +1,4 @@
-//! Hands a platform's events to the rest of the gateway, which implements [`Inbox`].
+//! Hands a platform's events to the rest of the gateway, which implements [`EventSink`].
 //!
 //! The events of one chat are handled in order, except that a stop command may overtake an event
 //! that is slow or has failed.
@@ -24,7 +24,7 @@ pub struct Receipt {
 }
 
 /// Decides what an event means. An error asks the platform to deliver it again.
-pub trait Inbox: Send + Sync {
+pub trait EventSink: Send + Sync {
     fn receive(&self, event: Event) -> BoxFuture<'_, store::Result<Receipt>>;
 
     /// Handles the event if it is a stop, and returns `None` otherwise. It is called for events
@@ -40,7 +40,7 @@ pub trait Inbox: Send + Sync {
 /// A `Tag` is whatever the caller needs to acknowledge an event. Each comes back with its receipt,
 /// or with `None` if the event must be delivered again.
 pub(super) async fn receive_all<Tag>(
-    inbox: &dyn Inbox,
+    inbox: &dyn EventSink,
     events: Vec<(Tag, Event)>,
 ) -> Vec<(Tag, Option<Receipt>)> {
     let mut by_chat: HashMap<ChatId, Vec<(Tag, Event)>> = HashMap::new();
@@ -60,7 +60,7 @@ pub(super) async fn receive_all<Tag>(
 
 /// Hands over the events of one chat. After a failure, only the stops behind it are handled.
 async fn receive_in_order<Tag>(
-    inbox: &dyn Inbox,
+    inbox: &dyn EventSink,
     mut waiting: VecDeque<(Tag, Event)>,
 ) -> Vec<(Tag, Option<Receipt>)> {
     let mut receipts = Vec::new();
@@ -84,7 +84,7 @@ async fn receive_in_order<Tag>(
 
 /// Takes the stops out of `waiting`, and hands them over all at once.
 async fn receive_stops<Tag>(
-    inbox: &dyn Inbox,
+    inbox: &dyn EventSink,
     waiting: &mut VecDeque<(Tag, Event)>,
 ) -> Vec<(Tag, Option<Receipt>)> {
     let attempts: Vec<_> = waiting

@@ -49,7 +49,7 @@ pub use self::epoch::{EpochSnapshot, Epochs, Halt, StopSignals};
 pub use self::feishu::registration::{NewApp, Registration};
 pub use self::files::{MAX_FILE_BYTES, image_type};
 pub use self::health::{AccountHealth, ConnectionState};
-pub use self::inbox::{Inbox, Receipt};
+pub use self::inbox::{EventSink, Receipt};
 pub use self::live::LiveCard;
 pub use self::live_message::LiveMessage;
 pub use self::message::{Event, File, Incoming, MessageId, Person, Place, Quote, Span, Topic};
@@ -106,7 +106,7 @@ impl Chats {
 
     /// Keeps every account connected until the future is dropped. It returns only if the platforms
     /// refuse all accounts from the start.
-    pub async fn listen(&self, inbox: Arc<dyn Inbox>) -> Vec<AccountHealth> {
+    pub async fn listen(&self, inbox: Arc<dyn EventSink>) -> Vec<AccountHealth> {
         let mut snapshots = self.snapshot.subscribe();
         let refused = Arc::new(Notify::new());
         let mut listeners: HashMap<AccountId, Listener> = HashMap::new();
@@ -137,7 +137,7 @@ impl Chats {
     fn spawn_listener(
         &self,
         connection: &Arc<Connection>,
-        inbox: &Arc<dyn Inbox>,
+        inbox: &Arc<dyn EventSink>,
         config: &Arc<Config>,
         refused: &Arc<Notify>,
     ) -> Listener {

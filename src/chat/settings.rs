@@ -219,7 +219,7 @@ pub async fn lead_bot_at(
 ) -> Result<BotId> {
     let room = room_at(transaction, config, place).await?;
     let room = room.unwrap_or_else(|| config.console_room());
-    Ok(room.lead().clone())
+    Ok(room.lead_bot().clone())
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 use subtle::ConstantTimeEq;
 
-use super::{Chats, Inbox};
+use super::{Chats, EventSink};
 use crate::config::Webhook;
 
 /// An HTTP request to an account's webhook. It is not authenticated yet.
@@ -52,7 +52,7 @@ impl Chats {
     /// Passes `request` to the account whose webhook is at `path`.
     pub async fn handle_webhook(
         &self,
-        inbox: Arc<dyn Inbox>,
+        inbox: Arc<dyn EventSink>,
         path: &str,
         request: WebhookRequest<'_>,
     ) -> WebhookResponse {

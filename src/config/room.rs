@@ -46,7 +46,8 @@ impl Room {
         }
     }
 
-    pub fn lead(&self) -> &BotId {
+    /// The room's first bot. It is not one of `Config::leads`, who are people.
+    pub fn lead_bot(&self) -> &BotId {
         &self.bots[0]
     }
 }

@@ -28,7 +28,7 @@ impl Notifier for ChatNotifier {
                 places.extend(place.escalation_place(&agent.leads));
                 for place in places {
                     let delivery = Delivery::new(&place, Card::warning(text.clone()));
-                    outbox::post(commit, &delivery.with_default_sender(agent.room.lead()));
+                    outbox::post(commit, &delivery.with_default_sender(agent.room.lead_bot()));
                 }
             }
             Notice::OutcomeUnknown { tool } => {
@@ -96,7 +96,7 @@ pub fn failed(failure: &Failure, bot: &str) -> Card {
             .with("kind", error.kind)
             .with("model", &error.model)
             .with("detail", &error.detail),
-        Failure::TooManySteps => Text::new("too_many_steps"),
+        Failure::TooManyModelCalls => Text::new("too_many_steps"),
         Failure::Stuck(tool) => {
             Text::new("stuck").with("tool", truncate_end(tool, MAX_TOOL_NAME_CHARS))
         }

@@ -96,7 +96,7 @@ pub struct Supervisor {
 }
 
 /// A job that has begun.
-struct Run<J: Supervised> {
+struct BegunJob<J: Supervised> {
     context: Arc<RunContext>,
     state: J::State,
     crash_marker: Option<CrashMarker>,
@@ -127,7 +127,7 @@ impl Supervisor {
         result
     }
 
-    async fn begin<J: Supervised>(&self, job: &J, lease: &Lease) -> Result<Option<Run<J>>> {
+    async fn begin<J: Supervised>(&self, job: &J, lease: &Lease) -> Result<Option<BegunJob<J>>> {
         let mut transaction = self.store().begin();
         let Some((mut context, state)) = job.begin(&mut transaction, lease).await? else {
             CrashMarker::carry_over(&mut transaction, lease).await?;
@@ -144,7 +144,7 @@ impl Supervisor {
             crash_marker = Some(marker);
         }
         transaction.commit().await?;
-        Ok(Some(Run {
+        Ok(Some(BegunJob {
             context: Arc::new(context),
             state,
             crash_marker,
@@ -154,7 +154,7 @@ impl Supervisor {
     async fn work_and_conclude<J: Supervised>(
         &self,
         job: &J,
-        run: &Run<J>,
+        run: &BegunJob<J>,
         signals: Signals,
     ) -> Result<()> {
         let done = CancellationToken::new();
@@ -187,7 +187,7 @@ impl Supervisor {
     async fn work_until_stopped<J: Supervised>(
         &self,
         job: &J,
-        run: &Run<J>,
+        run: &BegunJob<J>,
         signals: Signals,
     ) -> Result<Outcome<J::Output>> {
         let context = &*run.context;
@@ -238,7 +238,7 @@ impl Supervisor {
     async fn conclude<J: Supervised>(
         &self,
         job: &J,
-        run: &Run<J>,
+        run: &BegunJob<J>,
         outcome: &Outcome<J::Output>,
     ) -> Result<()> {
         let context = &*run.context;
@@ -271,7 +271,7 @@ impl Supervisor {
     }
 
     /// The gateway is shutting down. That is no crash, and the job stays in its queue.
-    async fn leave_for_next_start<J: Supervised>(&self, run: &Run<J>) -> Result<()> {
+    async fn leave_for_next_start<J: Supervised>(&self, run: &BegunJob<J>) -> Result<()> {
         run.context.flush_usage(self.store()).await?;
         let Some(marker) = &run.crash_marker else {
             return Ok(());

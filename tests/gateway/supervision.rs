@@ -241,9 +241,9 @@ async fn no_work_fails_over_a_model_that_it_does_not_use() {
 
 #[tokio::test]
 async fn the_calls_of_the_last_allowed_reply_are_run() {
-    const MAX_STEPS: usize = 100;
+    const MAX_MODEL_CALLS: usize = 100;
     let script = |request: &Request| {
-        if request.nth + 1 < MAX_STEPS {
+        if request.nth + 1 < MAX_MODEL_CALLS {
             Reply::call("read_file", json!({"path": request.nth.to_string()}))
         } else {
             finishing(request)
@@ -251,7 +251,7 @@ async fn the_calls_of_the_last_allowed_reply_are_run() {
     };
     let fleet = start(script).await;
     fleet.chat.ask("/task solo: work", "DONE").await;
-    assert_eq!(fleet.model.requests().len(), MAX_STEPS);
+    assert_eq!(fleet.model.requests().len(), MAX_MODEL_CALLS);
 }
 
 #[tokio::test]

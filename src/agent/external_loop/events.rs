@@ -53,7 +53,7 @@ impl ExternalLoop<'_> {
                 CodingAgentEvent::SessionStarted(id) => self.save_session(&id).await?,
                 CodingAgentEvent::Step(step) => {
                     let step = redact(&step);
-                    lock(&self.agent.context.progress).set_step(step.lines().next());
+                    lock(&self.agent.context.progress).set_last_tool_call(step.lines().next());
                 }
                 CodingAgentEvent::HostsRefused(hosts) => {
                     let note = self.agent.note_refused_hosts(&hosts, true).await?;

@@ -242,13 +242,13 @@ impl<'a> ExternalLoop<'a> {
 
     /// Adds to the history and to the notes what people have added to the work order.
     async fn read_amendments(&mut self) -> store::Result<()> {
-        if let Some(steering) = self.agent.steering
-            && let Some((amendments, cursor)) = steering.since(self.history.cursor()).await?
+        if let Some(amendments) = self.agent.amendments
+            && let Some((additions, cursor)) = amendments.since(self.history.cursor()).await?
         {
-            if let Message::User { text, .. } = &amendments {
+            if let Message::User { text, .. } = &additions {
                 self.pending_notes.push(text.clone());
             }
-            self.history.push_input(amendments, cursor);
+            self.history.push_input(additions, cursor);
             self.counts.refused_submissions = 0;
         }
         Ok(())

@@ -34,7 +34,7 @@ impl ExternalLoop<'_> {
         }
         self.counts.prompts += 1;
         if self.counts.prompts > MAX_PROMPTS {
-            return Err(Failure::TooManySteps.into());
+            return Err(Failure::TooManyModelCalls.into());
         }
 
         let mut notes = self.take_notes();

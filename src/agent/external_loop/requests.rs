@@ -100,7 +100,7 @@ impl ExternalLoop<'_> {
     async fn call_through_gate(&mut self, name: &str, arguments: &str) -> Flow<ToolResult> {
         self.counts.calls += 1;
         if self.counts.calls > MAX_CALLS {
-            return Err(Failure::TooManySteps.into());
+            return Err(Failure::TooManyModelCalls.into());
         }
         let id = format!("call_{}", random::id());
         let mut call = ToolCall::new(id, name.into(), arguments.into());

@@ -1,11 +1,11 @@
 //! `/allow @person` makes people members.
 
 use super::people::{NamedPerson, named_people};
-use super::{Context, Invocation, replies};
+use super::{Invocation, MessageContext, replies};
 use crate::chat::{Card, Text, access};
 use crate::store::Result;
 
-pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Card> {
+pub async fn run(context: &mut MessageContext<'_>, invocation: &Invocation) -> Result<Card> {
     let people = named_people(context, invocation);
     if people.is_empty() {
         return Ok(replies::name_a_person(invocation.command));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Command, Context, Invocation};
+use super::{Command, Invocation, MessageContext};
 use crate::agent::policy::approval::{Approval, ApprovalState, ApprovalSubject};
 use crate::agent::policy::memory;
 use crate::base::time::{DAY, Timestamp};
@@ -12,7 +12,10 @@ use crate::store::{Key, Result};
 /// How long `/approve <id> task` allows the same request again.
 const TASK_GRANT_LIFETIME: Duration = DAY.saturating_mul(30);
 
-pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Option<Card>> {
+pub async fn run(
+    context: &mut MessageContext<'_>,
+    invocation: &Invocation,
+) -> Result<Option<Card>> {
     let transaction = &mut context.transaction;
     let id = invocation.arguments.first().map(|id| id.to_lowercase());
     let Some(mut approval) = Approval::read(transaction, &id.unwrap_or_default()).await? else {

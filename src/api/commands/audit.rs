@@ -1,13 +1,13 @@
 //! `/audit <id>` has the auditor look at a task.
 
 use super::parse::parse_number;
-use super::{Context, Invocation, replies};
+use super::{Invocation, MessageContext, replies};
 use crate::chat::{Card, Text};
 use crate::config::TaskId;
 use crate::store::Result;
 use crate::team::auditor::index;
 
-pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Card> {
+pub async fn run(context: &mut MessageContext<'_>, invocation: &Invocation) -> Result<Card> {
     let argument = invocation.arguments.first();
     let Some(id) = argument.and_then(|word| parse_number(word)).map(TaskId) else {
         return Ok(replies::name_a_task(invocation.command));

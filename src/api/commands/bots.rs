@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::Context;
+use super::MessageContext;
 use crate::agent::models::ModelChoices;
 use crate::base::text::truncate_end;
 use crate::chat::{Card, Text};
@@ -11,7 +11,7 @@ use crate::store::Result;
 
 const MAX_DESCRIPTION_CHARS: usize = 120;
 
-pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Card> {
+pub async fn run(context: &mut MessageContext<'_>, room: &Room) -> Result<Card> {
     let config = context.config;
     let choices = ModelChoices::read(&mut context.transaction).await?;
 

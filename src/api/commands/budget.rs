@@ -1,6 +1,6 @@
 //! `/budget [+5M | +$20]` shows today's budget, or raises it.
 
-use super::{Command, Context, Invocation, replies};
+use super::{Command, Invocation, MessageContext, replies};
 use crate::base::time::Timestamp;
 use crate::chat::{Card, Text};
 use crate::config::Spend;
@@ -13,7 +13,7 @@ const MAX_RAISE: f64 = 1e12;
 const CURRENCY_SIGNS: [char; 5] = ['$', '¥', '￥', '€', '元'];
 const MULTIPLIERS: [(&str, f64); 5] = [("k", 1e3), ("万", 1e4), ("m", 1e6), ("亿", 1e8), ("", 1.0)];
 
-pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Card> {
+pub async fn run(context: &mut MessageContext<'_>, invocation: &Invocation) -> Result<Card> {
     let store = &context.services.store;
     let config = context.config;
     let now = Timestamp::now();

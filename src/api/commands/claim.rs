@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{CommandServices, Context, Invocation};
+use super::{CommandServices, Invocation, MessageContext};
 use crate::chat::{Card, Text, access};
 use crate::config::Config;
 use crate::store::Result;
@@ -35,7 +35,10 @@ impl CommandServices {
     }
 }
 
-pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Option<Card>> {
+pub async fn run(
+    context: &mut MessageContext<'_>,
+    invocation: &Invocation,
+) -> Result<Option<Card>> {
     let transaction = &mut context.transaction;
     let person = &context.incoming.sender.id;
     let code = invocation.arguments.first().map_or("", String::as_str);

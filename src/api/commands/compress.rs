@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Context, Invocation, replies};
+use super::{Invocation, MessageContext, replies};
 use crate::base::random;
 use crate::base::text::truncate_end;
 use crate::chat::{Card, Text};
@@ -14,7 +14,11 @@ use crate::team::room::CompressJob;
 const COMPRESS_INTERVAL: Duration = Duration::from_secs(10);
 const MAX_NAME_CHARS: usize = 48;
 
-pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation) -> Result<Card> {
+pub async fn run(
+    context: &mut MessageContext<'_>,
+    room: &Room,
+    invocation: &Invocation,
+) -> Result<Card> {
     if let Some(notice) = context.halt_notice() {
         return Ok(notice);
     }

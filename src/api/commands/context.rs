@@ -1,4 +1,5 @@
-//! What a command has to work with: the gateway's services, its message and its transaction.
+//! What the handling of a message has to work with, be it a command or plain talk: the gateway's
+//! services, the message and its transaction.
 
 use std::sync::Arc;
 
@@ -28,7 +29,7 @@ pub struct CommandServices {
 }
 
 /// A message that is being handled, with the transaction that will store its effects.
-pub struct Context<'a> {
+pub struct MessageContext<'a> {
     pub transaction: Transaction<'a>,
     pub services: &'a CommandServices,
     pub config: &'a Config,
@@ -41,7 +42,7 @@ pub struct Context<'a> {
     pub epochs: Epochs,
 }
 
-impl<'a> Context<'a> {
+impl<'a> MessageContext<'a> {
     pub async fn room_transaction<'b>(
         &'b mut self,
         room: &'b Room,

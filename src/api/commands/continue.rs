@@ -1,7 +1,7 @@
 //! `/continue [<task>… | talk]` ends a pause, and gives a fresh budget to what a cap cut off.
 
 use super::parse::parse_number;
-use super::{Context, Invocation};
+use super::{Invocation, MessageContext};
 use crate::chat::{Card, Text};
 use crate::config::{Room, TaskId};
 use crate::jobs::control::Selection;
@@ -19,7 +19,11 @@ enum Target {
     Tasks(Vec<TaskId>),
 }
 
-pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation) -> Result<Card> {
+pub async fn run(
+    context: &mut MessageContext<'_>,
+    room: &Room,
+    invocation: &Invocation,
+) -> Result<Card> {
     if let Some(notice) = context.halt_notice() {
         return Ok(notice);
     }
@@ -43,7 +47,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
     ))
 }
 
-async fn continue_tasks(context: &mut Context<'_>, ids: &[TaskId]) -> Result<Card> {
+async fn continue_tasks(context: &mut MessageContext<'_>, ids: &[TaskId]) -> Result<Card> {
     let store = &context.services.store;
     let task_scope = context.task_scope().await?;
     for &id in ids {

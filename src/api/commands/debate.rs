@@ -2,7 +2,7 @@
 //! <number>` follows one up.
 
 use super::debate_arguments::{FollowUp, parse_arguments, parse_follow_up};
-use super::{Context, replies};
+use super::{MessageContext, replies};
 use crate::base::text::truncate_end;
 use crate::chat::settings::room_at;
 use crate::chat::{Card, Quote, Text};
@@ -17,7 +17,7 @@ use crate::team::debate::{Debate, DebateEnding, DebateRecord, cards, is_a_side};
 const MAX_TASK_CHARS: usize = 15_000;
 
 /// There is no reply if a debate or a task starts, because that posts its own card.
-pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Option<Card>> {
+pub async fn run(context: &mut MessageContext<'_>, room: &Room) -> Result<Option<Card>> {
     let config = context.config;
     let text = context.argument_text();
     if let Some((follow_up, number)) = parse_follow_up(text) {
@@ -64,7 +64,7 @@ fn usage(config: &Config) -> Card {
 }
 
 async fn run_follow_up(
-    context: &mut Context<'_>,
+    context: &mut MessageContext<'_>,
     follow_up: FollowUp,
     number: u64,
 ) -> Result<Option<Card>> {
@@ -105,7 +105,10 @@ async fn run_follow_up(
 }
 
 /// Makes a task of the verdict, in the debate's own room even if it is asked for in the console.
-async fn create_task(context: &mut Context<'_>, mut record: DebateRecord) -> Result<Option<Card>> {
+async fn create_task(
+    context: &mut MessageContext<'_>,
+    mut record: DebateRecord,
+) -> Result<Option<Card>> {
     let number = record.number;
     let Some(DebateEnding::Verdict(verdict)) = &record.ending else {
         return Ok(Some(refusal_card(number, "undecided")));

@@ -1,11 +1,11 @@
 //! `/forget <number>` removes a note that `/remember` lists.
 
-use super::{Context, Invocation, replies};
+use super::{Invocation, MessageContext, replies};
 use crate::agent::policy::memory;
 use crate::chat::{Card, Text};
 use crate::store::Result;
 
-pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Card> {
+pub async fn run(context: &mut MessageContext<'_>, invocation: &Invocation) -> Result<Card> {
     let chat = &context.incoming.place.chat;
     let mut notes = memory::read(&mut context.transaction, chat).await?;
     let argument = invocation.arguments.first();

@@ -1,12 +1,12 @@
 //! `/halt` ends everything in the fleet, and lets nothing start until `/resume`.
 
-use super::Context;
+use super::MessageContext;
 use super::replies::tally;
 use crate::chat::{Card, Halt, Text};
 use crate::store::Result;
 use crate::team::JOB_KINDS;
 
-pub async fn run(context: &mut Context<'_>) -> Result<Card> {
+pub async fn run(context: &mut MessageContext<'_>) -> Result<Card> {
     let halt = Halt {
         by: context.incoming.sender.clone(),
         at: context.incoming.sent,

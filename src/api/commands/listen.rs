@@ -1,10 +1,10 @@
 //! `/listen [leads|all|mentions]` shows or sets whose unaddressed messages open a discussion.
 
-use super::{Command, Context, Invocation, replies};
+use super::{Command, Invocation, MessageContext, replies};
 use crate::chat::{Card, Text};
 use crate::config::{ListenMode, Room};
 
-pub fn run(context: &mut Context, room: &Room, invocation: &Invocation) -> Card {
+pub fn run(context: &mut MessageContext, room: &Room, invocation: &Invocation) -> Card {
     let place = &context.incoming.place;
     if place.direct {
         return replies::groups_only(Command::Listen);

@@ -45,7 +45,7 @@ mod whoami;
 
 pub use self::claim_code::ClaimCode;
 pub use self::command::Command;
-pub use self::context::{CommandServices, Context};
+pub use self::context::{CommandServices, MessageContext};
 pub use self::halt_file::HaltFile;
 pub use self::parse::{Intent, Invocation, parse};
 pub use self::reloader::Reloader;
@@ -62,7 +62,7 @@ use crate::store::Result;
 /// Returns the reply. There is none if another card shows the outcome, or if a stranger asks too
 /// often.
 pub async fn run(
-    context: &mut Context<'_>,
+    context: &mut MessageContext<'_>,
     room: Option<&Room>,
     invocation: &Invocation,
 ) -> Result<Option<Card>> {

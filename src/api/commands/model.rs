@@ -2,14 +2,18 @@
 
 use serde_json::json;
 
-use super::{Command, Context, Invocation, replies};
+use super::{Command, Invocation, MessageContext, replies};
 use crate::agent::models::ModelChoices;
 use crate::chat::{Card, Text};
 use crate::config::Room;
 use crate::store::Result;
 use crate::team::room::Mentions;
 
-pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation) -> Result<Card> {
+pub async fn run(
+    context: &mut MessageContext<'_>,
+    room: &Room,
+    invocation: &Invocation,
+) -> Result<Card> {
     let config = context.config;
     let model_names: Vec<_> = config.models.iter().map(|model| &model.name).collect();
     // In "@Hermes /model @B cheap" the first mention is only there to get the command delivered.

@@ -1,6 +1,6 @@
 //! `/override <bot> <reason>` lets a bot that keeps to its role do another's work, for one task.
 
-use super::Context;
+use super::MessageContext;
 use super::parse::split_first_word;
 use super::replies::display_name;
 use crate::base::secret::redact;
@@ -12,7 +12,7 @@ use crate::team::board::role_override::{REFUSALS_BEFORE_OVERRIDE, RoleRefusals};
 
 const MAX_REASON_CHARS: usize = 500;
 
-pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Card> {
+pub async fn run(context: &mut MessageContext<'_>, room: &Room) -> Result<Card> {
     let (name, reason) = split_first_word(context.argument_text().trim_start_matches('@'));
     let reason = reason.trim();
     let usage = || Card::warning(Text::new("override_usage"));

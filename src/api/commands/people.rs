@@ -1,7 +1,7 @@
 //! Finds the people whom `/allow` or `/revoke` names.
 
 use super::replies::display_name;
-use super::{Context, Invocation};
+use super::{Invocation, MessageContext};
 use crate::chat::{Person, Span};
 use crate::config::{AccountId, PersonId};
 
@@ -24,7 +24,7 @@ impl NamedPerson {
 }
 
 /// Those who are mentioned or given by id, or else the author of the message that is replied to.
-pub fn named_people(context: &Context, invocation: &Invocation) -> Vec<NamedPerson> {
+pub fn named_people(context: &MessageContext, invocation: &Invocation) -> Vec<NamedPerson> {
     let mut people = Vec::new();
     for span in &context.incoming.spans {
         match span {
@@ -51,7 +51,7 @@ pub fn named_people(context: &Context, invocation: &Invocation) -> Vec<NamedPers
 }
 
 /// The author of the message that is replied to, unless that is one of the fleet's accounts.
-fn quoted_person(context: &Context) -> Option<Person> {
+fn quoted_person(context: &MessageContext) -> Option<Person> {
     let author = context.incoming.quote.as_ref()?.author.as_ref()?;
     let account_id = AccountId::new(author.id.platform(), author.id.raw());
     if context.config.account(&account_id).is_some() {

@@ -4,7 +4,7 @@
 use serde_json::json;
 
 use super::parse::parse_number;
-use super::{Context, Invocation};
+use super::{Invocation, MessageContext};
 use crate::base::text::truncate_end;
 use crate::chat::{Card, Text};
 use crate::store::Result;
@@ -21,7 +21,10 @@ enum Subcommand {
     Decide(Decision, u64),
 }
 
-pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Option<Card>> {
+pub async fn run(
+    context: &mut MessageContext<'_>,
+    invocation: &Invocation,
+) -> Result<Option<Card>> {
     let task_scope = context.task_scope().await?;
     match parse_subcommand(&invocation.arguments) {
         Some(Subcommand::List { page }) => list(context, &task_scope, page).await.map(Some),
@@ -60,7 +63,7 @@ fn usage() -> Card {
     Card::warning(Text::new("proposal_usage"))
 }
 
-async fn list(context: &Context<'_>, task_scope: &TaskScope, page: u64) -> Result<Card> {
+async fn list(context: &MessageContext<'_>, task_scope: &TaskScope, page: u64) -> Result<Card> {
     let page = usize::try_from(page).unwrap_or(usize::MAX).max(1);
     let end = page.saturating_mul(PAGE_SIZE);
     // One more is read, to learn whether there is a next page.
@@ -83,7 +86,11 @@ async fn list(context: &Context<'_>, task_scope: &TaskScope, page: u64) -> Resul
     Ok(Card::info(text))
 }
 
-async fn show(context: &mut Context<'_>, task_scope: &TaskScope, number: u64) -> Result<Card> {
+async fn show(
+    context: &mut MessageContext<'_>,
+    task_scope: &TaskScope,
+    number: u64,
+) -> Result<Card> {
     let Some(proposal) = Proposal::read(&mut context.transaction, number).await? else {
         return Ok(usage());
     };
@@ -97,7 +104,7 @@ async fn show(context: &mut Context<'_>, task_scope: &TaskScope, number: u64) ->
 }
 
 async fn decide(
-    context: &mut Context<'_>,
+    context: &mut MessageContext<'_>,
     decision: Decision,
     number: u64,
 ) -> Result<Option<Card>> {

@@ -1,12 +1,12 @@
 //! `/reload` reads the configuration again. Unlike other commands it acts before its commit, which
 //! is safe because reloading twice changes nothing.
 
-use super::{Context, reloader};
+use super::{MessageContext, reloader};
 use crate::chat::{Card, Text};
 use crate::store::Result;
 use crate::team::board::BoardJob;
 
-pub async fn run(context: &mut Context<'_>) -> Result<Card> {
+pub async fn run(context: &mut MessageContext<'_>) -> Result<Card> {
     let store = &context.services.store;
     reloader::notify_other_gateways(&mut context.transaction, store);
     // The limit on parallel tasks may have risen.

@@ -2,7 +2,7 @@
 //! lead's approval.
 
 use super::parse::is_separator;
-use super::{Context, Invocation, replies};
+use super::{Invocation, MessageContext, replies};
 use crate::agent::policy::approval::ApprovalRequest;
 use crate::agent::policy::memory::{self, MAX_NOTE_CHARS, MemoryNote};
 use crate::base::text::truncate_end;
@@ -16,7 +16,11 @@ const MAX_NAME_CHARS: usize = 40;
 const MAX_LISTED_NOTE_CHARS: usize = 70;
 const EVERYWHERE: [&str; 2] = ["everywhere", "全局"];
 
-pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation) -> Result<Card> {
+pub async fn run(
+    context: &mut MessageContext<'_>,
+    room: &Room,
+    invocation: &Invocation,
+) -> Result<Card> {
     let (mut is_everywhere, mut text) = split_everywhere(context.argument_text());
     let mut named_bot = None;
     if text.starts_with('@') {
@@ -51,7 +55,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
     }
 }
 
-async fn add(context: &mut Context<'_>, note: &MemoryNote) -> Result<Card> {
+async fn add(context: &mut MessageContext<'_>, note: &MemoryNote) -> Result<Card> {
     let chat = &context.incoming.place.chat;
     let was_added = memory::add(&mut context.transaction, chat, note).await?;
     if !was_added {
@@ -63,11 +67,11 @@ async fn add(context: &mut Context<'_>, note: &MemoryNote) -> Result<Card> {
     Ok(Card::info(text))
 }
 
-async fn propose(context: &mut Context<'_>, room: &Room, note: &MemoryNote) -> Result<Card> {
+async fn propose(context: &mut MessageContext<'_>, room: &Room, note: &MemoryNote) -> Result<Card> {
     let place = &context.incoming.place;
     let leads = access::leads(&context.services.store, context.config).await?;
     let identity = format!("{} {}", place.chat, context.incoming.key);
-    let request = ApprovalRequest::for_note(&identity, note, room.lead(), place, &leads);
+    let request = ApprovalRequest::for_note(&identity, note, room.lead_bot(), place, &leads);
     request.open(&mut context.transaction).await?;
     Ok(Card::info(Text::new("note_proposed")))
 }
@@ -86,7 +90,7 @@ fn split_everywhere(text: &str) -> (bool, &str) {
     }
 }
 
-async fn list(context: &mut Context<'_>, page: usize) -> Result<Card> {
+async fn list(context: &mut MessageContext<'_>, page: usize) -> Result<Card> {
     let notes = memory::read(&mut context.transaction, &context.incoming.place.chat).await?;
     let page_count = notes.len().div_ceil(PAGE_SIZE).max(1);
     let page = page.clamp(1, page_count);

@@ -1,12 +1,12 @@
 //! `/resume` ends a halt. Tasks go on, and the turns that it stopped stay stopped.
 
 use super::parse::parse_number;
-use super::{Context, Invocation};
+use super::{Invocation, MessageContext};
 use crate::chat::{Card, Epochs, Text, WrittenAt};
 use crate::store::Commit;
 use crate::team::JOB_KINDS;
 
-pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
+pub fn run(context: &mut MessageContext, invocation: &Invocation) -> Card {
     // Whoever names a task or a routine does not mean to resume the whole fleet.
     let mut words = invocation.arguments.iter();
     if words.any(|word| parse_number(word).is_some()) {

@@ -2,7 +2,7 @@
 //! lead's answer about a host.
 
 use super::people::{NamedPerson, named_people};
-use super::{Context, Invocation, replies};
+use super::{Invocation, MessageContext, replies};
 use crate::agent::policy::hosts::HostScope;
 use crate::chat::{Card, Person, Text, access};
 use crate::config::{HostRule, PersonId};
@@ -16,7 +16,7 @@ enum Revocation {
     NothingToRevoke,
 }
 
-pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<Card> {
+pub async fn run(context: &mut MessageContext<'_>, invocation: &Invocation) -> Result<Card> {
     if let Some(host) = named_host(invocation) {
         return forget_host(context, &host).await;
     }
@@ -42,7 +42,7 @@ pub async fn run(context: &mut Context<'_>, invocation: &Invocation) -> Result<C
     Ok(Card::info(text))
 }
 
-async fn revoke(context: &mut Context<'_>, named: &NamedPerson) -> Result<Revocation> {
+async fn revoke(context: &mut MessageContext<'_>, named: &NamedPerson) -> Result<Revocation> {
     let transaction = &mut context.transaction;
     let person = match named {
         NamedPerson::Person(person) => person.clone(),
@@ -84,7 +84,7 @@ fn named_host(invocation: &Invocation) -> Option<String> {
     Some(without_port.unwrap_or(&host).into())
 }
 
-async fn forget_host(context: &mut Context<'_>, host: &str) -> Result<Card> {
+async fn forget_host(context: &mut MessageContext<'_>, host: &str) -> Result<Card> {
     let place = &context.incoming.place;
     let room = context.settings.room(context.config, place);
     let projects = room.map(|room| room.projects).unwrap_or_default();

@@ -1,7 +1,7 @@
 //! `/room [name] [@bot …]` makes this group a room. Its project is the one of that name, or else
 //! the fleet's only one.
 
-use super::{Command, Context, Invocation, replies};
+use super::{Command, Invocation, MessageContext, replies};
 use crate::base::text::truncate_end;
 use crate::chat::observed_delivery::ObservedDelivery;
 use crate::chat::settings::{AdoptedRoom, ChatSettings};
@@ -11,7 +11,7 @@ use crate::config::{BotId, Config, MAX_BOTS};
 const MAX_NAME_CHARS: usize = 40;
 const DEFAULT_NAME: &str = "team";
 
-pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
+pub fn run(context: &mut MessageContext, invocation: &Invocation) -> Card {
     let place = &context.incoming.place;
     if place.direct {
         return replies::groups_only(Command::Room);
@@ -43,7 +43,7 @@ pub fn run(context: &mut Context, invocation: &Invocation) -> Card {
 
 /// The card offers a test if it is not yet known that the platform delivers all of the group's
 /// messages.
-fn welcome_card(context: &Context, text: Text) -> Card {
+fn welcome_card(context: &MessageContext, text: Text) -> Card {
     let doubt = context
         .settings
         .observed
@@ -51,7 +51,7 @@ fn welcome_card(context: &Context, text: Text) -> Card {
     ObservedDelivery::add_test_button(doubt, Card::info(text.with("doubt", doubt)))
 }
 
-fn choose_name(context: &Context, invocation: &Invocation) -> String {
+fn choose_name(context: &MessageContext, invocation: &Invocation) -> String {
     let typed = truncate_end(&invocation.arguments.join(" "), MAX_NAME_CHARS);
     if !typed.is_empty() {
         return typed;
@@ -62,7 +62,7 @@ fn choose_name(context: &Context, invocation: &Invocation) -> String {
     }
 }
 
-fn choose_bots(context: &Context, invocation: &Invocation) -> Vec<BotId> {
+fn choose_bots(context: &MessageContext, invocation: &Invocation) -> Vec<BotId> {
     // In "@Hermes /room" the mention is only there to get the command delivered.
     let is_only_addressed =
         invocation.bots.len() == 1 && starts_with_account_mention(&context.incoming.spans);

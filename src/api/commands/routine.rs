@@ -1,7 +1,7 @@
 //! `/routine [list | show | add | pause | resume | run | remove]` manages the chat's routines.
 
 use super::parse::parse_number;
-use super::{Context, Invocation, replies};
+use super::{Invocation, MessageContext, replies};
 use crate::base::text::truncate_end;
 use crate::chat::markdown::code_block;
 use crate::chat::{Card, Text, Tone};
@@ -33,7 +33,11 @@ enum Subcommand<'a> {
     Invalid,
 }
 
-pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation) -> Result<Card> {
+pub async fn run(
+    context: &mut MessageContext<'_>,
+    room: &Room,
+    invocation: &Invocation,
+) -> Result<Card> {
     let subcommand = parse_subcommand(context.argument_text(), &context.config.profiles);
     let is_from_lead = context.is_from_lead();
     let place = &context.incoming.place;
@@ -53,7 +57,7 @@ pub async fn run(context: &mut Context<'_>, room: &Room, invocation: &Invocation
         } => {
             let bot = bot.or(invocation.leading_bot(context.text));
             RoutineCommand::Add {
-                bot: bot.unwrap_or_else(|| room.lead().clone()),
+                bot: bot.unwrap_or_else(|| room.lead_bot().clone()),
                 title: String::new(),
                 schedule,
                 prompt: prompt.into(),

@@ -1,6 +1,6 @@
 //! `/status` shows what is running in this chat, and the state of the fleet.
 
-use super::Context;
+use super::MessageContext;
 use super::replies::tally;
 use crate::base::time::Timestamp;
 use crate::chat::observed_delivery::ObservedDelivery;
@@ -11,7 +11,7 @@ use crate::model::ledger::{LedgerDay, Spender};
 use crate::store::Result;
 use crate::team::JOB_KINDS;
 
-pub async fn run(context: &mut Context<'_>, room: Option<&Room>) -> Result<Card> {
+pub async fn run(context: &mut MessageContext<'_>, room: Option<&Room>) -> Result<Card> {
     let services = context.services;
     let store = &services.store;
     let config = context.config;

@@ -1,7 +1,7 @@
 //! `/stop [@bot]` ends the work that began in this chat.
 
 use super::replies::tally;
-use super::{Context, Invocation};
+use super::{Invocation, MessageContext};
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Epochs, Text};
 use crate::config::Room;
@@ -9,7 +9,7 @@ use crate::store::{Result, skip_unreadable};
 use crate::team::JOB_KINDS;
 
 pub async fn run(
-    context: &mut Context<'_>,
+    context: &mut MessageContext<'_>,
     room: Option<&Room>,
     invocation: &Invocation,
 ) -> Result<Card> {

@@ -1,6 +1,6 @@
 //! `/task [after #1] [workflow, project, lane or option:] <text>` starts a task.
 
-use super::Context;
+use super::MessageContext;
 use super::parse::parse_number;
 use crate::chat::{Card, Quote, Span, Text};
 use crate::config::{Config, Room, TaskId};
@@ -10,7 +10,7 @@ use crate::team::board::{BoardError, BoardTransaction, TaskOptions, TaskRequest}
 use crate::team::room::recent_attachments;
 
 /// There is no reply if the task starts, because it posts its own card.
-pub async fn run(context: &mut Context<'_>, room: &Room) -> Result<Option<Card>> {
+pub async fn run(context: &mut MessageContext<'_>, room: &Room) -> Result<Option<Card>> {
     let (options, text) = parse_arguments(context.argument_text(), context.config, room);
     if text.is_empty() {
         return Ok(Some(usage(context.config)));
@@ -43,7 +43,7 @@ fn usage(config: &Config) -> Card {
 }
 
 /// The message's own files and quote, followed by those of the latest messages around it.
-async fn attachments(context: &Context<'_>) -> Result<Vec<Attachments>> {
+async fn attachments(context: &MessageContext<'_>) -> Result<Vec<Attachments>> {
     let incoming = &context.incoming;
     let conversation = incoming.place.conversation();
     let mut attached = recent_attachments(&context.services.store, &conversation).await?;

@@ -2,7 +2,7 @@
 //! `/cancel` and `/revert`.
 
 use super::parse::{parse_number, split_first_word};
-use super::{Command, Context, replies};
+use super::{Command, MessageContext, replies};
 use crate::chat::settings::room_at;
 use crate::chat::{Card, Incoming, Span, Text};
 use crate::config::{Room, TaskId};
@@ -10,7 +10,7 @@ use crate::jobs::attachments::Attachments;
 use crate::store::Result;
 use crate::team::board::{BoardError, BoardTransaction, Comment, TaskRefusal, view};
 
-pub async fn run(context: &mut Context<'_>, command: Command) -> Result<Card> {
+pub async fn run(context: &mut MessageContext<'_>, command: Command) -> Result<Card> {
     let (number, text) = split_first_word(context.argument_text());
     let Some(id) = parse_number(number).map(TaskId) else {
         return Ok(replies::name_a_task(command));
@@ -20,7 +20,7 @@ pub async fn run(context: &mut Context<'_>, command: Command) -> Result<Card> {
 
 /// `text` is what follows the task's number. A reply to a task's card comes here too, as a comment.
 pub async fn act_on_task(
-    context: &mut Context<'_>,
+    context: &mut MessageContext<'_>,
     command: Command,
     id: TaskId,
     text: &str,

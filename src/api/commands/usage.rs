@@ -1,6 +1,6 @@
 //! `/usage` shows today's spending by bot and by model, and the totals of the days before.
 
-use super::Context;
+use super::MessageContext;
 use crate::chat::{Card, Text};
 use crate::config::Spend;
 use crate::model::usage;
@@ -8,7 +8,7 @@ use crate::store::Result;
 
 const DAYS_SHOWN: u32 = 7;
 
-pub async fn run(context: &Context<'_>) -> Result<Card> {
+pub async fn run(context: &MessageContext<'_>) -> Result<Card> {
     let mut days = usage::recent_days(&context.services.store, context.config, DAYS_SHOWN).await?;
     let today = days.remove(0);
     days.retain(|day| day.spent != Spend::default());

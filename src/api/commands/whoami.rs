@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use super::Context;
+use super::MessageContext;
 use crate::chat::{Card, Text};
 use crate::store::Result;
 
 /// The least time between two replies to one stranger.
 const REPLY_INTERVAL: Duration = Duration::from_secs(30);
 
-pub async fn run(context: &mut Context<'_>) -> Result<Option<Card>> {
+pub async fn run(context: &mut MessageContext<'_>) -> Result<Option<Card>> {
     let person = &context.incoming.sender.id;
     if context.role.is_none() {
         let marker = format!("whoami:{person}");

@@ -14,7 +14,7 @@ use crate::base::random;
 use crate::base::secret::redact;
 use crate::base::text::truncate_end;
 use crate::base::time::Timestamp;
-use crate::chat::{Event, File, Inbox, Incoming, MessageId, Person, Place, Quote, Span};
+use crate::chat::{Event, EventSink, File, Incoming, MessageId, Person, Place, Quote, Span};
 use crate::config::Language;
 use crate::jobs::affinity;
 use crate::store::{self, Commit};

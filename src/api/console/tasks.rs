@@ -16,7 +16,7 @@ use crate::model::ledger::spent_on_task;
 use crate::store::{self, Store};
 use crate::team::board::view::{self, TaskScope};
 use crate::team::board::{LogEntry, LogEvent, Task};
-use crate::team::workflow::{Block, Event, Run, Submission};
+use crate::team::workflow::{Block, Event, Submission, WorkflowRun};
 
 const MAX_BACKLOG_TASKS: usize = 50;
 const MAX_CONCURRENT_READS: usize = 32;
@@ -85,7 +85,7 @@ fn explain_block(chats: &Chats, task: &Task, block: &Block) -> String {
 }
 
 /// The stages on the workflow's usual path, and any others that the task has reached.
-fn stage_diagram(run: &Run, log: &[LogEntry]) -> Vec<Value> {
+fn stage_diagram(run: &WorkflowRun, log: &[LogEntry]) -> Vec<Value> {
     let stages = &run.workflow.stages;
     let last_usual = stages
         .iter()

@@ -9,7 +9,7 @@ use super::parsed_message::ParsedMessage;
 use super::seen::SeenMessage;
 use super::sender::{self, RoleCache};
 use super::{command, talk};
-use crate::api::commands::{self, Command, CommandServices, Context, Intent};
+use crate::api::commands::{self, Command, CommandServices, Intent, MessageContext};
 use crate::base::time::HOUR;
 use crate::chat::observed_delivery::ObservedDelivery;
 use crate::chat::settings::ChatSettings;
@@ -69,7 +69,7 @@ async fn try_decide(
     // 5. Act on the message.
     incoming.place.peer = sender::direct_peer(&incoming);
     let epochs = Epochs::read(&mut transaction, &incoming.place.chat).await?;
-    let context = Context {
+    let context = MessageContext {
         transaction,
         services,
         config,
@@ -98,7 +98,7 @@ async fn route(handler: &mut MessageHandler<'_>) -> Result<Disposition> {
     };
 
     if *intent != Intent::Talk && message.mentions_only_foreign_bots {
-        return Ok(Disposition::Ignored("a command for another bot"));
+        return Ok(Disposition::NoWorkStarted("a command for another bot"));
     }
 
     let is_stop = intent
@@ -119,7 +119,7 @@ async fn route(handler: &mut MessageHandler<'_>) -> Result<Disposition> {
                 .notify_and_finish("not-a-room", commands::not_a_room())
                 .await?;
         }
-        return Ok(Disposition::Ignored("not a room"));
+        return Ok(Disposition::NoWorkStarted("not a room"));
     };
 
     if let Intent::UnknownCommand(suggestion) = intent {
@@ -154,5 +154,5 @@ async fn refuse_for_full_outbox(handler: &mut MessageHandler<'_>) -> Result<Disp
     if handler.context.transaction.once_per(HOUR, &marker).await? {
         handler.reply_and_finish(Card::warning(Text::new("too_busy")));
     }
-    Ok(Disposition::Ignored("the chat's outbox is full"))
+    Ok(Disposition::NoWorkStarted("the chat's outbox is full"))
 }

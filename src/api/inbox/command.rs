@@ -24,12 +24,12 @@ pub async fn run(handler: &mut MessageHandler<'_>, invocation: &Invocation) -> R
             handler.seen.was_refused = true;
             handler.reply(commands::only_a_lead(command));
         }
-        return Ok(Disposition::Ignored("not a lead"));
+        return Ok(Disposition::NoWorkStarted("not a lead"));
     }
 
     let reply = commands::run(&mut handler.context, handler.room, invocation).await?;
     if reply.is_none() && command.is_public() {
-        return Ok(Disposition::Ignored("asked too often"));
+        return Ok(Disposition::NoWorkStarted("asked too often"));
     }
 
     let incoming = &handler.context.incoming;

@@ -8,11 +8,11 @@ pub enum Disposition {
     Handled,
     /// With the reason, for the log. The sender may still have got a notice, and the message may
     /// still be in the transcript.
-    Ignored(&'static str),
+    NoWorkStarted(&'static str),
 }
 
-pub const NOT_ALLOWED: Disposition = Disposition::Ignored("not allowed");
-pub const DUPLICATE: Disposition = Disposition::Ignored("duplicate");
+pub const NOT_ALLOWED: Disposition = Disposition::NoWorkStarted("not allowed");
+pub const DUPLICATE: Disposition = Disposition::NoWorkStarted("duplicate");
 
 /// The result of handling one copy of a message.
 pub struct Decision {

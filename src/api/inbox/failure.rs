@@ -115,7 +115,7 @@ impl Inbox {
             retry_on_conflict(|| post_error_once(store, &place, incoming, &text)).await?;
         }
         Ok(Decision {
-            disposition: Disposition::Ignored("an internal error"),
+            disposition: Disposition::NoWorkStarted("an internal error"),
             warning: Some(text),
         })
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::decision::{Decision, Disposition};
 use super::parsed_message::ParsedMessage;
 use super::seen::SeenMessage;
-use crate::api::commands::Context;
+use crate::api::commands::MessageContext;
 use crate::base::time::{MINUTE, Timestamp};
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Layout, Text, Tone};
@@ -19,7 +19,7 @@ const NOTICE_INTERVAL: Duration = MINUTE.saturating_mul(10);
 
 /// One copy of a message, with the open transaction in which it is acted on.
 pub struct MessageHandler<'a> {
-    pub context: Context<'a>,
+    pub context: MessageContext<'a>,
     pub message: &'a ParsedMessage,
     /// `None` in a chat that is not a room.
     pub room: Option<&'a Room>,
@@ -30,7 +30,7 @@ pub struct MessageHandler<'a> {
 
 impl<'a> MessageHandler<'a> {
     pub fn new(
-        context: Context<'a>,
+        context: MessageContext<'a>,
         message: &'a ParsedMessage,
         room: Option<&'a Room>,
         seen: SeenMessage,
@@ -63,7 +63,7 @@ impl<'a> MessageHandler<'a> {
         }
         let mut delivery = Delivery::new(&self.context.incoming.place, card);
         if let Some(room) = self.room {
-            delivery = delivery.with_default_sender(room.lead());
+            delivery = delivery.with_default_sender(room.lead_bot());
         }
         outbox::post(&mut self.context.transaction, &delivery);
     }
@@ -99,7 +99,7 @@ impl<'a> MessageHandler<'a> {
             let card = Card::warning(Text::new("skipped_stale").with("clock", clock));
             self.notify_and_finish("stale", card).await?;
         }
-        Ok(Disposition::Ignored("stale"))
+        Ok(Disposition::NoWorkStarted("stale"))
     }
 
     /// Whether a stop, halt or resume that was written after the message has arrived before it.
@@ -111,6 +111,6 @@ impl<'a> MessageHandler<'a> {
     pub async fn skip_as_overtaken(&mut self) -> Result<Disposition> {
         let card = Card::warning(Text::new("skipped_overtaken"));
         self.notify_and_finish("overtaken", card).await?;
-        Ok(Disposition::Ignored("written before a stop"))
+        Ok(Disposition::NoWorkStarted("written before a stop"))
     }
 }

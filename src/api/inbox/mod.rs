@@ -31,7 +31,7 @@ use crate::chat::{self, Event, Incoming, Receipt, Text};
 use crate::config::{ChatId, Config, CurrentConfig};
 use crate::store::{self, Result, retry_on_conflict};
 
-/// The gateway's implementation of [`chat::Inbox`], to which all channels deliver.
+/// The gateway's implementation of [`chat::EventSink`], to which all channels deliver.
 pub struct Inbox {
     pub services: Arc<CommandServices>,
     pub config: CurrentConfig,
@@ -39,7 +39,7 @@ pub struct Inbox {
     notices: DirectNotices,
 }
 
-impl chat::Inbox for Inbox {
+impl chat::EventSink for Inbox {
     fn receive(&self, event: Event) -> BoxFuture<'_, Result<Receipt>> {
         Box::pin(async move {
             match catch_panic(self.handle(event)).await {
@@ -136,7 +136,7 @@ impl Inbox {
 
     /// Logs why a message was ignored, if it was, and makes the receipt for its platform.
     fn acknowledge(&self, incoming: &Incoming, decision: Decision) -> Receipt {
-        if let Disposition::Ignored(reason) = decision.disposition {
+        if let Disposition::NoWorkStarted(reason) = decision.disposition {
             tracing::info!(
                 reason,
                 from = %incoming.sender.id,

@@ -152,7 +152,7 @@ impl ParsedMessage {
 
         let replied_to = replied_to.filter(|bot| room.bots.contains(bot));
         if self.mentions_shared_account || is_direct {
-            let bot = replied_to.unwrap_or_else(|| room.lead().clone());
+            let bot = replied_to.unwrap_or_else(|| room.lead_bot().clone());
             return Address::Bots(vec![bot]);
         }
         if self.mentions_others {

@@ -1,4 +1,8 @@
-//! The separate path of `/stop` and `/halt`, which must work whatever else is broken.
+//! Makes `/stop` and `/halt` work whatever else is broken.
+//!
+//! They take the path of any other message (`arrival.rs`). This module wraps that path in an urgent
+//! commit, and falls back on running only the command. What the commands do is in
+//! `commands/stop.rs` and `commands/halt.rs`.
 
 use std::sync::Arc;
 
@@ -7,7 +11,7 @@ use super::failure::{catch_panic, with_timeout};
 use super::parsed_message::ParsedMessage;
 use super::sender::{RoleCache, SenderAccess};
 use super::{Inbox, arrival, seen};
-use crate::api::commands::{self, Command, CommandServices, Context, HaltFile};
+use crate::api::commands::{self, Command, CommandServices, HaltFile, MessageContext};
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::settings::ChatSettings;
 use crate::chat::{Card, Epochs, Halt, Incoming, Text};
@@ -147,7 +151,7 @@ impl PendingStop {
         };
 
         let epochs = Epochs::read_or_replace_damaged(&mut transaction, &place.chat).await?;
-        let mut context = Context {
+        let mut context = MessageContext {
             transaction,
             services: &self.services,
             config: &self.config,

@@ -5,7 +5,7 @@ use super::decision::{DUPLICATE, Disposition, NOT_ALLOWED};
 use super::handler::MessageHandler;
 use super::parsed_message::Address;
 use super::{rate_limit, sender};
-use crate::api::commands::Context;
+use crate::api::commands::MessageContext;
 use crate::base::random;
 use crate::base::time::MINUTE;
 use crate::chat::access::Role;
@@ -24,18 +24,20 @@ pub async fn handle(handler: &mut MessageHandler<'_>, room: &Room) -> Result<Dis
     match handler.message.address(room, is_direct, replied_to) {
         Address::Bots(mut bots) => {
             bots.retain(|bot| is_still_to_wake(handler, bot));
+            // With no bot left, `wake` would open a discussion.
             if !bots.is_empty() {
                 return wake(handler, room, role, bots).await;
             }
         }
         Address::Nobody => {
             if sender::is_listened_to(room, role) && handler.seen.recorded.is_none() {
+                // An empty list of bots opens a discussion, in which every bot is offered a turn.
                 return wake(handler, room, role, Vec::new()).await;
             }
         }
         Address::AbsentBot(bot) => {
             handler.reply_and_finish(Card::info(Text::new("not_in_room").with("bot", bot)));
-            return Ok(Disposition::Ignored("the bot is not in this room"));
+            return Ok(Disposition::NoWorkStarted("the bot is not in this room"));
         }
         Address::NotForUs => {}
     }
@@ -43,7 +45,7 @@ pub async fn handle(handler: &mut MessageHandler<'_>, room: &Room) -> Result<Dis
 }
 
 /// The bot whose message this one replies to.
-async fn bot_replied_to(context: &Context<'_>, room: &Room) -> Result<Option<BotId>> {
+async fn bot_replied_to(context: &MessageContext<'_>, room: &Room) -> Result<Option<BotId>> {
     let place = &context.incoming.place;
     let Some(quote) = &context.incoming.quote else {
         return Ok(None);
@@ -65,7 +67,7 @@ async fn bot_replied_to(context: &Context<'_>, room: &Room) -> Result<Option<Bot
     }
     // Only a shared account's own copy of the message can tell which bot it spoke for.
     if account.id == place.via {
-        return Ok(Some(room.lead().clone()));
+        return Ok(Some(room.lead_bot().clone()));
     }
     Ok(None)
 }
@@ -102,7 +104,7 @@ async fn wake(
         } else {
             handler.reply_and_finish(notice);
         }
-        return Ok(Disposition::Ignored("halted"));
+        return Ok(Disposition::NoWorkStarted("halted"));
     }
 
     if handler.was_overtaken() {
@@ -132,7 +134,7 @@ async fn skip_for_stopped_bots(handler: &mut MessageHandler<'_>) -> Result<Dispo
     Ok(disposition)
 }
 
-async fn try_count_message(context: &mut Context<'_>) -> Result<bool> {
+async fn try_count_message(context: &mut MessageContext<'_>) -> Result<bool> {
     let sender = &context.incoming.sender.id;
     let max_per_minute = context.config.messages_per_minute;
     rate_limit::try_count_message(&mut context.transaction, sender, max_per_minute).await
@@ -149,9 +151,10 @@ async fn refuse_as_too_fast(handler: &mut MessageHandler<'_>) -> Result<Disposit
         handler.reply(Card::warning(text));
     }
     handler.finish();
-    Ok(Disposition::Ignored("too many messages"))
+    Ok(Disposition::NoWorkStarted("too many messages"))
 }
 
+/// With no `addressees`, the request opens a discussion.
 async fn record_and_request_turns(
     handler: &mut MessageHandler<'_>,
     room: &Room,
@@ -159,7 +162,7 @@ async fn record_and_request_turns(
     addressees: Vec<BotId>,
 ) -> Result<Disposition> {
     let entry = transcript_entry(&handler.context, role);
-    let snapshot = handler.context.epochs.snapshot(room.lead());
+    let snapshot = handler.context.epochs.snapshot(room.lead_bot());
     let incoming = &handler.context.incoming;
     let request = IncomingRequest {
         trigger_id: random::fingerprint(&incoming.key),
@@ -174,7 +177,7 @@ async fn record_and_request_turns(
     if room_transaction.is_full() {
         let card = Card::warning(Text::new("too_busy"));
         handler.notify_and_finish("busy", card).await?;
-        return Ok(Disposition::Ignored("too many turns are waiting"));
+        return Ok(Disposition::NoWorkStarted("too many turns are waiting"));
     }
     if handler.seen.recorded.is_none() {
         room_transaction.record(&entry).await?;
@@ -198,22 +201,22 @@ async fn record_only(
         return Ok(DUPLICATE);
     }
     if handler.is_stale() {
-        return Ok(Disposition::Ignored("stale"));
+        return Ok(Disposition::NoWorkStarted("stale"));
     }
     // The mention may be of one of our bots, which would read it and perhaps act after the halt.
     if handler.context.epochs.current_halt().is_some() && handler.message.mentions_others {
-        return Ok(Disposition::Ignored("halted"));
+        return Ok(Disposition::NoWorkStarted("halted"));
     }
 
     let entry = transcript_entry(&handler.context, role);
-    let snapshot = handler.context.epochs.snapshot(room.lead());
+    let snapshot = handler.context.epochs.snapshot(room.lead_bot());
     let mut room_transaction = handler.context.room_transaction(room).await?;
     room_transaction.record(&entry).await?;
     handler.seen.recorded = Some(snapshot);
-    Ok(Disposition::Ignored("not mentioned"))
+    Ok(Disposition::NoWorkStarted("not mentioned"))
 }
 
-fn transcript_entry(context: &Context<'_>, role: Role) -> TranscriptEntry {
+fn transcript_entry(context: &MessageContext<'_>, role: Role) -> TranscriptEntry {
     let incoming = &context.incoming;
     let quote = incoming.quote.clone();
     TranscriptEntry::Person {

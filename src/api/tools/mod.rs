@@ -37,7 +37,7 @@ use crate::agent::tool::{
 };
 use crate::config::workflow::SubmissionKind;
 use crate::config::{Profile, Room};
-use crate::team::workflow::{Completion, Design, Objection, Order, Review, Ruling, Work};
+use crate::team::workflow::{Design, Objection, Order, Review, Ruling, StageResult, Work};
 
 /// The names that a profile may list, besides those of MCP servers.
 pub const NAMES: [&str; 18] = [
@@ -133,7 +133,7 @@ impl Tools {
             ),
             (
                 InStages(&[SubmissionKind::Result]),
-                derive_tool::<Submit<Completion>>(),
+                derive_tool::<Submit<StageResult>>(),
             ),
         ];
         Self { built_in, servers }

@@ -16,7 +16,7 @@ use crate::config::{Actor, TaskId};
 use crate::store::{Result, Transaction};
 use crate::team::board::{BoardError, BoardTransaction, Task, deliverable, merge_mode};
 use crate::team::workflow::{
-    Completion, Design, Event, Flaw, HandOff, Objection, Order, Review, Ruling, Submission,
+    Design, Event, Flaw, NextTask, Objection, Order, Review, Ruling, StageResult, Submission,
     SubmissionExtras, Work,
 };
 
@@ -32,7 +32,7 @@ pub struct Submit<F> {
     #[serde(flatten)]
     form: F,
     document: Option<String>,
-    next: Option<HandOff>,
+    next: Option<NextTask>,
     #[serde(default)]
     fixes: Vec<Flaw>,
 }
@@ -115,7 +115,7 @@ impl Form for Ruling {
 }
 
 #[async_trait]
-impl Form for Completion {
+impl Form for StageResult {
     const TOOL_NAME: &str = "task_complete";
 
     async fn into_submission(self, agent: &Agent<'_>, task: &Task) -> Result<Submission, String> {

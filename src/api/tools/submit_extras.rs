@@ -10,13 +10,13 @@ use super::submit::Submit;
 use crate::agent::Agent;
 use crate::agent::tool::{PlanResult, StageExtras, Tool, ToolArguments, ToolEffect, schema_of};
 use crate::model::ToolSpec;
-use crate::team::workflow::{Completion, Flaw, HandOff};
+use crate::team::workflow::{Flaw, NextTask, StageResult};
 
 /// Returns `tool` with the arguments for `extras`, if it submits a stage. Any other tool is
 /// returned as it is.
 pub fn extend(tool: Arc<dyn Tool>, extras: StageExtras) -> Arc<dyn Tool> {
     let spec = tool.spec();
-    let takes_extras = spec.name.starts_with("submit_") || spec.name == Submit::<Completion>::NAME;
+    let takes_extras = spec.name.starts_with("submit_") || spec.name == Submit::<StageResult>::NAME;
     if !takes_extras || extras == StageExtras::default() {
         return tool;
     }
@@ -30,7 +30,7 @@ pub fn extend(tool: Arc<dyn Tool>, extras: StageExtras) -> Arc<dyn Tool> {
         add_required(&mut parameters, "document", schema);
     }
     if extras.hand_off {
-        add_required(&mut parameters, "next", schema_of::<HandOff>().to_value());
+        add_required(&mut parameters, "next", schema_of::<NextTask>().to_value());
     }
     if extras.fixes {
         let description =

@@ -21,7 +21,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::base::lock;
 use crate::chat::webhook::{WebhookRequest, WebhookResponse};
-use crate::chat::{Chats, Inbox};
+use crate::chat::{Chats, EventSink};
 use crate::config::{self, Config};
 
 const MAX_BODY_BYTES: usize = 1 << 20;
@@ -33,7 +33,7 @@ const MIN_WARNING_INTERVAL: Duration = Duration::from_secs(1);
 /// What all requests share.
 struct WebhookState {
     chats: Arc<Chats>,
-    inbox: Arc<dyn Inbox>,
+    inbox: Arc<dyn EventSink>,
     /// The earliest time of the next warning, so that strangers cannot fill the log.
     next_warning: Mutex<Instant>,
 }
@@ -42,7 +42,7 @@ struct WebhookState {
 pub async fn start(
     config: &Config,
     chats: Arc<Chats>,
-    inbox: Arc<dyn Inbox>,
+    inbox: Arc<dyn EventSink>,
 ) -> Result<Option<AbortOnDropHandle<()>>, config::Error> {
     let Some(address) = config.webhooks else {
         return Ok(None);

@@ -58,7 +58,7 @@ impl Supervised for AuditRun<'_> {
         // The audit posts through the lead bot's account, and is charged under its name.
         let context = RunContext::new(
             audit.turn(),
-            room.lead().clone(),
+            room.lead_bot().clone(),
             audit.place.clone(),
             audit.epoch_snapshot.clone(),
             lease.clone(),
@@ -171,7 +171,7 @@ pub(super) fn post_failure(commit: &mut Commit, audit: &Audit, failure: &Failure
         Failure::Model(error) => ("model", format!("models.{}: {}", error.model, error.detail)),
         Failure::NoModel(name) => ("model", format!("fleet.toml has no [models.{name}]")),
         Failure::Refused(detail) => ("refused", detail.clone()),
-        Failure::TooManySteps | Failure::Stuck(_) => ("no_submission", String::new()),
+        Failure::TooManyModelCalls | Failure::Stuck(_) => ("no_submission", String::new()),
         Failure::Crashed => ("crashed", String::new()),
         Failure::NoProfile | Failure::CodingAgent(..) | Failure::Internal => {
             ("internal", String::new())

@@ -5,8 +5,8 @@ use crate::base::text::{bullet_list, truncate_end};
 use crate::chat::markdown::code_block;
 use crate::config::Config;
 use crate::team::workflow::{
-    Case, Check, Completion, Design, Disposition, Finding, HandOff, Objection, Order, ReviewRecord,
-    ReworkReason,
+    Case, Check, Design, Finding, FindingResolution, NextTask, Objection, Order, ReviewRecord,
+    ReworkReason, StageResult,
 };
 
 const MAX_FOLLOW_UP_TITLE_CHARS: usize = 200;
@@ -91,13 +91,13 @@ pub fn objection(objection: &Objection) -> String {
     ])
 }
 
-pub fn hand_off(hand_off: &HandOff) -> String {
+pub fn hand_off(hand_off: &NextTask) -> String {
     let target = hand_off.target.trim_start_matches('@');
     let paths = hand_off.address.join(", ");
     format!("@{target} {} ({paths})", hand_off.task)
 }
 
-pub fn result(result: &Completion) -> String {
+pub fn result(result: &StageResult) -> String {
     let details = fields([
         ("Files", bullet_list(&result.artifacts)),
         ("Next", optional(&result.next, hand_off)),
@@ -108,7 +108,7 @@ pub fn result(result: &Completion) -> String {
 }
 
 /// A result under the name of the stage that gave it.
-pub fn stage_result((stage, completion): &(String, Completion)) -> String {
+pub fn stage_result((stage, completion): &(String, StageResult)) -> String {
     format!("### {stage}\n{}", result(completion))
 }
 
@@ -159,9 +159,9 @@ pub fn finding(finding: &Finding) -> String {
     let state = match &finding.closed {
         None if finding.is_upheld => "open, and upheld by a ruling".into(),
         None => "open".into(),
-        Some(Disposition::Resolved) => "resolved".into(),
-        Some(Disposition::Deferred) => "deferred to the backlog".into(),
-        Some(Disposition::Dismissed(evidence)) => format!("dismissed: {evidence}"),
+        Some(FindingResolution::Resolved) => "resolved".into(),
+        Some(FindingResolution::Deferred) => "deferred to the backlog".into(),
+        Some(FindingResolution::Dismissed(evidence)) => format!("dismissed: {evidence}"),
     };
     let evidence = match &finding.case {
         Some(case) => failed_case(case) + &code_block(&flaw.evidence),

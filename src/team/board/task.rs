@@ -13,7 +13,7 @@ use crate::host::workspace::Workspace;
 use crate::jobs::attachments::Attachments;
 use crate::jobs::{Pause, affinity};
 use crate::store::{Collection, Key, Placement, Result, Store};
-use crate::team::workflow::{Ending, Event, Run, SubmissionExtras};
+use crate::team::workflow::{Ending, Event, SubmissionExtras, WorkflowRun};
 
 pub(super) const TASKS: Collection<Task> = Collection::new("task:");
 const TASK_LOGS: Collection<LogEntry> = Collection::new("task-log:");
@@ -28,8 +28,10 @@ pub struct Task {
     pub slug: String,
     pub place: Place,
     pub project: Option<String>,
-    pub run: Run,
+    pub run: WorkflowRun,
     pub status: BoardStatus,
+    /// Set by `/stop` or a spending limit. A paused task gets no worker. Neither [`BoardStatus`]
+    /// nor [`TaskState`] has a variant for this.
     pub pause: Option<Pause>,
     #[serde(flatten)]
     pub details: Details,
@@ -159,7 +161,11 @@ pub struct Reporting {
     pub log_length: u64,
 }
 
-/// Where the scheduler has put a task. People see its [`TaskState`] instead.
+/// Where the scheduler has put a task, and who has its current step. People see its [`TaskState`]
+/// instead.
+///
+/// A pause is not a status. A task whose worker was stopped is `Ready`, and [`Task::pause`] keeps
+/// it from being dispatched.
 ///
 /// A status that holds a `step_version` is out of date once the task's run has a higher one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -207,7 +213,12 @@ pub struct Dispatch {
     pub is_stranded: bool,
 }
 
-/// How a task stands, as people see it. It follows from the task's status and its run.
+/// How a task stands, as people see it. [`Task::state`] derives it from the task's [`BoardStatus`]
+/// and its run.
+///
+/// `Running` means that the step is in somebody's hands, so it includes a task that awaits a person
+/// or an approval. A task whose worker was stopped is `Ready`, and only [`Task::pause`] tells it
+/// from one that waits for a free worker.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskState {

@@ -96,7 +96,7 @@ fn find_bot<'a>(config: &'a Config, room: &Room, name: &str) -> Option<&'a Profi
         return None;
     }
     let bot: &Profile = config.profiles.find(name)?;
-    let can_be_side = room.bots.contains(&bot.id) && bot.id != *room.lead();
+    let can_be_side = room.bots.contains(&bot.id) && bot.id != *room.lead_bot();
     can_be_side.then_some(bot)
 }
 

@@ -38,10 +38,10 @@ pub(super) async fn ask(
     let mut history = History::default();
     let opening = prompts::opening_message(debate, slot, agent.max_history_tokens());
     history.begin_turn(&agent.identity.name, Message::user(opening), 0);
-    if let Some(steering) = setup.chair.steering
-        && let Some((amendments, _)) = steering.since(0).await?
+    if let Some(amendments) = setup.chair.amendments
+        && let Some((additions, _)) = amendments.since(0).await?
     {
-        history.push(amendments);
+        history.push(additions);
     }
 
     let config = &setup.context().config;
@@ -163,7 +163,7 @@ async fn build_agent<'a>(
     let name = format!("debate-{}/{role}", debate.record.number);
     let mut builder = setup.chair.clone();
     builder.identity = builder.identity.child(&name);
-    builder.steering = None;
+    builder.amendments = None;
     let agent = builder.build(speaker.engine, instructions, setup.environment.clone());
     Ok(Some(agent))
 }

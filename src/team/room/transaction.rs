@@ -226,7 +226,7 @@ impl<'a, 's> RoomTransaction<'a, 's> {
 
     /// Queues a card in the gateway's own name, which no stop discards.
     pub(super) fn notify(&mut self, place: &Place, card: Card) {
-        let delivery = Delivery::new(place, card).with_default_sender(self.room.lead());
+        let delivery = Delivery::new(place, card).with_default_sender(self.room.lead_bot());
         outbox::post(self.transaction, &delivery);
     }
 

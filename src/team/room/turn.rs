@@ -33,6 +33,7 @@ use crate::store::{Job, Lease, Result, Store, Transaction};
 const STOPPED_CARD_DELAY: Duration = Duration::from_millis(100);
 
 /// Gives the facts that a turn in a place is told besides the conversation, such as the open tasks.
+/// Its one implementation is `board::view::prompt_context`, which this module may not import.
 pub type ExtraContext =
     for<'a> fn(&'a Store, &'a Config, &'a Place) -> BoxFuture<'a, Result<Option<String>>>;
 
@@ -293,8 +294,8 @@ fn progress_card(job: &TurnJob, context: &RunContext, began: Instant) -> Option<
 
     // A pass is never shown, so a turn that may end in one stays unseen until it has something to
     // show. A routine stays unseen to its end.
-    let may_pass = pending.reason < Reason::HandedOff;
-    let has_progress = text.is_some() || progress.step.is_some() || progress.is_queued;
+    let may_pass = pending.reason.may_pass();
+    let has_progress = text.is_some() || progress.last_tool_call.is_some() || progress.is_queued;
     if pending.routine_run().is_some() || (may_pass && !has_progress) {
         return None;
     }
@@ -307,7 +308,7 @@ fn progress_card(job: &TurnJob, context: &RunContext, began: Instant) -> Option<
     } else {
         Text::new("progress")
             .with("writing", text.is_some())
-            .with("step", &progress.step)
+            .with("step", &progress.last_tool_call)
             .with("calls", progress.call_count)
             .with("seconds", began.elapsed().as_secs())
     };

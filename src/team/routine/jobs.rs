@@ -203,8 +203,8 @@ impl RoutineTransaction<'_, '_> {
         let Ok(destination) = self.destination(routine).await? else {
             return self.notify_lead(card, None).await;
         };
-        let delivery =
-            Delivery::new(&destination.place, card).with_default_sender(destination.room.lead());
+        let delivery = Delivery::new(&destination.place, card)
+            .with_default_sender(destination.room.lead_bot());
         outbox::post(self.transaction, &delivery);
         Ok(())
     }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BlockReason, Flaw, HandOff, Run};
+use super::{BlockReason, Flaw, NextTask, WorkflowRun};
 use crate::config::Actor;
 use crate::config::workflow::{
     GateRequirement, LOG_DOCUMENT, StageOutcome, SubmissionKind, Target,
@@ -22,7 +22,7 @@ const DRAFT_MARKERS: [&str; 3] = ["status:draft", "status:exploring", "状态:�
 pub struct SubmissionExtras {
     /// The text of the document that the stage writes.
     pub document: Option<String>,
-    pub next: Option<HandOff>,
+    pub next: Option<NextTask>,
     /// The flaws that subtasks are to fix.
     pub fixes: Vec<Flaw>,
     /// What the gateway saw the bot read.
@@ -40,7 +40,7 @@ pub struct TaskDocuments {
     pub texts: BTreeMap<String, String>,
     pub labels: Vec<Label>,
     /// The hand-off of the last submission.
-    pub hand_off: Option<HandOff>,
+    pub hand_off: Option<NextTask>,
     /// Each stage's last submission in a few words, as the stage's index, a role and the text.
     pub notes: Vec<(usize, String, String)>,
 }
@@ -66,7 +66,7 @@ pub fn is_draft_marker(line: &str) -> bool {
     DRAFT_MARKERS.iter().any(|marker| plain.starts_with(marker))
 }
 
-impl Run {
+impl WorkflowRun {
     /// Does nothing if the current stage writes no document.
     pub(super) fn save_stage_document(&mut self, text: String) {
         if let Some(name) = self.stage().document.clone() {

@@ -3,7 +3,7 @@
 
 use super::submission::{MAX_CASES, MAX_DOCUMENT_CHARS, MAX_FINDINGS};
 
-/// The error of [`Run::apply`](super::Run::apply).
+/// The error of [`WorkflowRun::apply`](super::WorkflowRun::apply).
 #[derive(Debug, thiserror::Error)]
 pub enum ApplyError {
     /// The event does not fit the run's current step.

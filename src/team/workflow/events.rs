@@ -6,9 +6,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApplyError, Base, Block, BlockReason, Check, Completion, DeployResult, Disposition, Ending,
-    MergePolicy, PendingMerge, Phase, Question, ReworkReason, Run, Step, Submission,
-    SubmissionExtras, Verification, first_red,
+    ApplyError, Base, Block, BlockReason, Check, DeployResult, Ending, FindingResolution,
+    MergePolicy, PendingMerge, Phase, Question, ReworkReason, StageResult, Step, Submission,
+    SubmissionExtras, Verification, WorkflowRun, first_red,
 };
 use crate::config::workflow::{ParallelTasks, StageKind, StageOutcome, Target};
 use crate::config::{Actor, TaskId};
@@ -79,7 +79,7 @@ pub enum Event {
     },
 }
 
-impl Run {
+impl WorkflowRun {
     /// Advances the run by `event`. After an error the run is unchanged.
     pub fn apply(&mut self, event: Event) -> Result<(), ApplyError> {
         let is_step_over = self.is_step_ended_by(&event);
@@ -104,7 +104,7 @@ impl Run {
         match (event, self.step()) {
             // The result of a stage.
             (Event::Prepared(base), Step::Prepare) => self.on_prepared(base),
-            (Event::Submitted(by, submission, extras), Step::Turn(bot_stage)) => {
+            (Event::Submitted(by, submission, extras), Step::BotStage(bot_stage)) => {
                 *self = self.after_submission(bot_stage, by, *submission, *extras)?;
             }
             (Event::Debated(_, verdict), Step::Debate(_)) => self.on_debated(verdict),
@@ -115,7 +115,7 @@ impl Run {
                 self.on_answered(question.clone(), allowed);
             }
             (Event::ChildrenDone { unmerged }, Step::Spawn(_)) => self.on_children_done(unmerged),
-            (Event::Refreshed, Step::Turn(_)) => self.context_version += 1,
+            (Event::Refreshed, Step::BotStage(_)) => self.context_version += 1,
 
             // The merge and the deployment.
             (
@@ -166,9 +166,9 @@ impl Run {
     }
 
     fn on_debated(&mut self, verdict: String) {
-        self.accept_result(Completion {
+        self.accept_result(StageResult {
             summary: verdict,
-            ..Completion::default()
+            ..StageResult::default()
         });
     }
 
@@ -218,9 +218,9 @@ impl Run {
             StageKind::Parallel(ParallelTasks::Fixes, _)
         ) {
             let disposition = if unmerged.is_empty() {
-                Disposition::Resolved
+                FindingResolution::Resolved
             } else {
-                Disposition::Deferred
+                FindingResolution::Deferred
             };
             for finding in &mut self.work.findings {
                 if finding.needs_fix() {

@@ -132,13 +132,13 @@ pub struct Finding {
     pub rebuttal: Option<String>,
     /// A ruling has rejected the rebuttal.
     pub is_upheld: bool,
-    pub closed: Option<Disposition>,
+    pub closed: Option<FindingResolution>,
 }
 
 /// How a finding was closed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Disposition {
+pub enum FindingResolution {
     Resolved,
     /// It was found to be wrong, on this evidence.
     Dismissed(String),

@@ -15,7 +15,7 @@ pub const EVENT_WORDS: [&str; 43] = [
 ];
 
 /// The event that `word` stands for, made to fit the run's current stage, commit and findings.
-pub fn event(run: &Run, word: &str) -> Event {
+pub fn event(run: &WorkflowRun, word: &str) -> Event {
     let Some(submission) = submission(run, word) else {
         return gateway_event(run, word);
     };
@@ -32,7 +32,7 @@ pub fn event(run: &Run, word: &str) -> Event {
 }
 
 /// The task's commit, or an empty string before there is one.
-pub fn current_commit(run: &Run) -> String {
+pub fn current_commit(run: &WorkflowRun) -> String {
     match &run.work.change {
         Some(change) => change.commit.clone(),
         None => String::new(),
@@ -40,7 +40,7 @@ pub fn current_commit(run: &Run) -> String {
 }
 
 /// `None` if `word` does not stand for a submission.
-fn submission(run: &Run, word: &str) -> Option<Submission> {
+fn submission(run: &WorkflowRun, word: &str) -> Option<Submission> {
     let open: Vec<_> = run.open_findings().map(|finding| &*finding.id).collect();
     let arguments: Vec<_> = open
         .iter()
@@ -113,7 +113,7 @@ fn order(word: &str) -> Value {
     }})
 }
 
-fn work(run: &Run, word: &str, rebuttals: &[Value]) -> Value {
+fn work(run: &WorkflowRun, word: &str, rebuttals: &[Value]) -> Value {
     let mut change = Change {
         commit: new_commit(run),
         ..Change::default()
@@ -150,7 +150,7 @@ fn flaw(severity: &str) -> Value {
 
 /// All that the stage asks for, except that `half` and `mute` lack the hand-off, `blank` lacks the
 /// document, and `draft` gives a draft of it.
-fn extras(run: &Run, word: &str) -> SubmissionExtras {
+fn extras(run: &WorkflowRun, word: &str) -> SubmissionExtras {
     let stage = run.stage();
     let mut extras = json!({});
     if !matches!(word, "half" | "mute") {
@@ -174,7 +174,7 @@ fn extras(run: &Run, word: &str) -> SubmissionExtras {
 }
 
 /// The events other than submissions.
-fn gateway_event(run: &Run, word: &str) -> Event {
+fn gateway_event(run: &WorkflowRun, word: &str) -> Event {
     let commit = current_commit(run);
     match word {
         "prepared" => Event::Prepared(Base {
@@ -237,7 +237,7 @@ fn gateway_event(run: &Run, word: &str) -> Event {
     }
 }
 
-fn new_commit(run: &Run) -> String {
+fn new_commit(run: &WorkflowRun) -> String {
     format!("c{}", run.step_version)
 }
 
@@ -259,7 +259,7 @@ fn verified(checks: Vec<Check>, old_tests: Option<OldTests>) -> Event {
     })
 }
 
-fn cases_ran(run: &Run, last_exit: i32) -> Event {
+fn cases_ran(run: &WorkflowRun, last_exit: i32) -> Event {
     let mut checks = match run.step() {
         Step::Cases(cases) => vec![check("", 0); cases.len()],
         _ => Vec::new(),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Run;
+use super::WorkflowRun;
 use super::fake::{EVENT_WORDS, event};
 use crate::base::fake::{percent_chance, random_below};
 use crate::base::fuzz;
@@ -39,7 +39,7 @@ fn any_accepted_workflow_file_runs() {
         match workflow::parse(Path::new(FILE_NAME), "mine", &text, Language::Chinese) {
             Err(error) => assert!(error.to_string().contains(FILE_NAME)),
             Ok(workflow) => {
-                let mut run = Run::new(workflow, Vec::new());
+                let mut run = WorkflowRun::new(workflow, Vec::new());
                 for _ in 0..EVENTS_PER_RUN {
                     let word = EVENT_WORDS[random_below(EVENT_WORDS.len())];
                     // Most random events do not fit the step. Only a panic is a failure.

@@ -6,8 +6,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BlockReason, Check, Concern, Disposition, Ending, Finding, Phase, Proof, Question,
-    ReworkReason, Run, Verification, first_red,
+    BlockReason, Check, Concern, Ending, Finding, FindingResolution, Phase, Proof, Question,
+    ReworkReason, Verification, WorkflowRun, first_red,
 };
 use crate::config::MergeMode;
 use crate::config::workflow::{StageOutcome, Target};
@@ -33,10 +33,10 @@ pub enum DeployResult {
     Nothing,
 }
 
-impl Run {
+impl WorkflowRun {
     /// Leaves the run as it is only if the commit may be merged at once. Otherwise it sends the run
     /// back, blocks it, ends it or asks a lead.
-    pub(super) fn check_merge_gate(&mut self) {
+    pub(super) fn enforce_merge_gate(&mut self) {
         if let Some(stage) = self.stage_to_read_amendment() {
             self.return_to_stage(stage);
             return;
@@ -99,7 +99,9 @@ impl Run {
             concerns.push(Concern::OwnWork(bot.clone()));
         }
         for finding in &self.work.findings {
-            if finding.case.is_some() && matches!(finding.closed, Some(Disposition::Dismissed(_))) {
+            if finding.case.is_some()
+                && matches!(finding.closed, Some(FindingResolution::Dismissed(_)))
+            {
                 concerns.push(Concern::Overruled(finding.id.clone()));
             }
         }

@@ -1,13 +1,13 @@
 //! The state machine that takes a task through its workflow.
 //!
-//! It does no I/O. The board asks [`Run::step`] what to do next, does it, and reports the result as
-//! an [`Event`] to [`Run::apply`].
+//! It does no I/O. The board asks [`WorkflowRun::step`] what to do next, does it, and reports the
+//! result as an [`Event`] to [`WorkflowRun::apply`].
 //!
 //! A workflow's file decides the order of the stages. What a merge needs is decided in `merge.rs`,
 //! whatever the file says.
 //!
-//! A [`Run`] is stored inside its task, and events are stored in the task's log, so the serialized
-//! names of the fields and variants in this module must not change.
+//! A [`WorkflowRun`] is stored inside its task, and events are stored in the task's log, so the
+//! serialized names of the fields and variants in this module must not change.
 
 mod block;
 mod documents;
@@ -50,7 +50,7 @@ use crate::config::{Actor, TaskId};
 ///
 /// The groups of fields are flattened, so it is stored as a single JSON object.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Run {
+pub struct WorkflowRun {
     /// A copy, so that editing the workflow's file does not affect a task that has begun.
     pub workflow: Workflow,
     /// Those of the workflow's options that were given with the task.
@@ -134,7 +134,7 @@ pub struct WorkState {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Outputs {
     /// The latest result of each stage that has one, with the stage's name.
-    pub results: Vec<(String, Completion)>,
+    pub results: Vec<(String, StageResult)>,
     #[serde(rename = "papers")]
     pub documents: TaskDocuments,
     /// How the publish stage went.
@@ -201,7 +201,7 @@ pub enum Ending {
     Delivered,
 }
 
-impl Run {
+impl WorkflowRun {
     pub fn new(workflow: Workflow, options: Vec<String>) -> Self {
         let mut run = Self {
             workflow,

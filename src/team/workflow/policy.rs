@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Concern, Run, Step};
+use super::{Change, Concern, Step, WorkflowRun};
 use crate::config::MergeMode;
 
 /// What the project's current settings say about one task's change.
@@ -15,7 +15,7 @@ pub struct MergePolicy {
     pub protected: Vec<String>,
 }
 
-impl Run {
+impl WorkflowRun {
     /// Whether a run that has come to its merge may make it under `policy`.
     pub fn can_merge_under(&self, policy: &MergePolicy) -> bool {
         let mut run = self.clone();

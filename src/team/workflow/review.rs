@@ -4,8 +4,8 @@
 //! becomes a finding and fails the review, whatever the reviewer's verdict was.
 
 use super::{
-    ApplyError, BlockReason, Case, Check, Decision, Disposition, Finding, Flaw, Phase, Review,
-    ReviewRecord, ReworkReason, Ruling, Run, Severity, Verdict,
+    ApplyError, BlockReason, Case, Check, Decision, Finding, FindingResolution, Flaw, Phase,
+    Review, ReviewRecord, ReworkReason, Ruling, Severity, Verdict, WorkflowRun,
 };
 use crate::base::text::truncate_middle;
 use crate::config::Actor;
@@ -24,7 +24,7 @@ impl Review {
     }
 }
 
-impl Run {
+impl WorkflowRun {
     pub(super) fn needs_second_review(&self) -> bool {
         self.is_high_risk() && self.work.proof.passed_reviews < MIN_HIGH_RISK_PASSES
     }
@@ -95,11 +95,11 @@ impl Run {
             }
             let still_fails = failed.iter().any(|(case, _)| finding.has_case(case));
             if !still_fails {
-                finding.closed = Some(Disposition::Resolved);
+                finding.closed = Some(FindingResolution::Resolved);
             } else if finding.is_disputed() {
                 // Author and reviewer agree that the case is wrong. They may be right, and a lead
                 // will be asked before the merge.
-                finding.closed = finding.rebuttal.clone().map(Disposition::Dismissed);
+                finding.closed = finding.rebuttal.clone().map(FindingResolution::Dismissed);
                 failed.retain(|(case, _)| !finding.has_case(case));
             }
         }
@@ -202,11 +202,11 @@ impl Run {
             }
             let mut dismissals = ruling.dismiss.iter();
             if let Some(argument) = dismissals.find(|argument| finding.has_id(&argument.id)) {
-                finding.closed = Some(Disposition::Dismissed(argument.evidence.clone()));
+                finding.closed = Some(FindingResolution::Dismissed(argument.evidence.clone()));
                 continue;
             }
             match ruling.decision {
-                Decision::Accept => finding.closed = Some(Disposition::Deferred),
+                Decision::Accept => finding.closed = Some(FindingResolution::Deferred),
                 Decision::Rework => finding.is_upheld = finding.rebuttal.is_some(),
                 Decision::Escalate => {}
             }

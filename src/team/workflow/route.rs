@@ -1,6 +1,6 @@
 //! Moves a run from stage to stage, along the routes that its workflow gives for each outcome.
 
-use super::{BlockReason, Ending, Phase, Question, Run};
+use super::{BlockReason, Ending, Phase, Question, WorkflowRun};
 use crate::config::workflow::{Route, StageKind, StageOutcome, Target};
 
 /// The outcome that stands in for a special one where a stage has no route or label for that.
@@ -13,7 +13,7 @@ fn fallback_for(outcome: StageOutcome) -> StageOutcome {
     }
 }
 
-impl Run {
+impl WorkflowRun {
     /// Ends the current stage with `outcome`: adds its labels and follows its route.
     pub(super) fn leave_stage(&mut self, mut outcome: StageOutcome) {
         let fallback = fallback_for(outcome);
@@ -143,7 +143,7 @@ impl Run {
             StageKind::Publish if self.progress.has_unread_amendment || is_incomplete => {
                 self.finish()
             }
-            StageKind::Merge if self.reverts.is_none() => self.check_merge_gate(),
+            StageKind::Merge if self.reverts.is_none() => self.enforce_merge_gate(),
             _ => {}
         }
     }

@@ -1,6 +1,6 @@
 //! Works out what the board has to do next for a run.
 
-use super::{Case, Finding, Order, PendingMerge, Phase, Question, Review, Run, Severity};
+use super::{Case, Finding, Order, PendingMerge, Phase, Question, Review, Severity, WorkflowRun};
 use crate::config::workflow::{BotStage, ChildTaskSpec, DebateStage, ParallelTasks, StageKind};
 
 /// How much of a finding goes into the request of the subtask that fixes it.
@@ -13,7 +13,7 @@ pub enum Step<'a> {
     /// Choose the base and check it.
     Prepare,
     /// Let the holder of a role work until they submit.
-    Turn(&'a BotStage),
+    BotStage(&'a BotStage),
     /// Run the project's checks on the task's commit.
     Verify,
     /// Run a review's falsification cases.
@@ -27,16 +27,16 @@ pub enum Step<'a> {
     Record(&'a str),
     /// Merge the work. It holds a merge if one was begun, which may already have been made.
     Merge(Option<&'a PendingMerge>),
-    /// Run the project's `after_merge`. `commit` is empty in a publish stage.
+    /// Run the project's `after_merge`. `commit` is `None` in a publish stage.
     Deploy {
-        commit: &'a str,
+        commit: Option<&'a str>,
         has_begun: bool,
     },
     /// Nothing: the run is blocked or has ended.
     Idle,
 }
 
-impl Run {
+impl WorkflowRun {
     pub fn step(&self) -> Step<'_> {
         if self.block.is_some() {
             return Step::Idle;
@@ -48,11 +48,11 @@ impl Run {
             Phase::AwaitingApproval(question) => Step::Ask(question),
             Phase::Merging(merge) => Step::Merge(Some(merge)),
             Phase::Deploy { merge, has_begun } => Step::Deploy {
-                commit: &merge.new,
+                commit: Some(&merge.new),
                 has_begun: *has_begun,
             },
             Phase::Publishing => Step::Deploy {
-                commit: "",
+                commit: None,
                 has_begun: true,
             },
             Phase::Ended(_) => Step::Idle,
@@ -61,13 +61,13 @@ impl Run {
 
     fn step_of_stage(&self) -> Step<'_> {
         match &self.stage().kind {
-            StageKind::Bot(bot_stage) => Step::Turn(bot_stage),
+            StageKind::Bot(bot_stage) => Step::BotStage(bot_stage),
             StageKind::Verify => Step::Verify,
             StageKind::Merge => Step::Merge(None),
             StageKind::Debate(debate) => Step::Debate(debate),
             StageKind::Record(template) => Step::Record(template),
             StageKind::Publish => Step::Deploy {
-                commit: "",
+                commit: None,
                 has_begun: false,
             },
             StageKind::Parallel(parallel_tasks, default_workflow) => {

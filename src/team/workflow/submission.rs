@@ -27,7 +27,7 @@ pub enum Submission {
     Objection(Objection),
     Review(Review),
     Ruling(Ruling),
-    Result(Completion),
+    Result(StageResult),
 }
 
 impl Submission {
@@ -260,13 +260,13 @@ impl Decision {
 
 /// Deliver your result. This ends your turn.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Completion {
+pub struct StageResult {
     /// Your conclusions.
     pub summary: String,
     /// Paths of the files to keep and deliver.
     #[serde(default)]
     pub artifacts: Vec<String>,
-    pub next: Option<HandOff>,
+    pub next: Option<NextTask>,
     #[serde(default)]
     pub risks: Vec<String>,
     /// For a person.
@@ -278,7 +278,7 @@ pub struct Completion {
     pub kept_at: Vec<String>,
 }
 
-impl Completion {
+impl StageResult {
     /// The paths of the gateway's copies of the artifacts, relative to the task's artifact folder.
     pub fn kept_paths(&self) -> &[String] {
         &self.kept_at
@@ -287,7 +287,8 @@ impl Completion {
 
 /// Who should go on, and with what.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct HandOff {
+#[serde(expecting = "struct HandOff")] // A model reads this if it sends anything but an object.
+pub struct NextTask {
     /// A teammate or a role.
     pub target: String,
     /// Paths that they should read.

@@ -1,8 +1,8 @@
 //! What a valid submission changes in a run. Reviews and rulings are in `review.rs`.
 
 use super::{
-    ApplyError, BlockReason, Change, Completion, Design, Order, Phase, Proof, Question,
-    ReworkReason, Run, Submission, SubmissionExtras, Work,
+    ApplyError, BlockReason, Change, Design, Order, Phase, Proof, Question, ReworkReason,
+    StageResult, Submission, SubmissionExtras, Work, WorkflowRun,
 };
 use crate::base::text::truncate_end;
 use crate::config::Actor;
@@ -10,7 +10,7 @@ use crate::config::workflow::{BotStage, StageOutcome, Target};
 
 const MAX_NOTE_CHARS: usize = 600;
 
-impl Run {
+impl WorkflowRun {
     /// Returns the run as it is after the submission. It works on a copy, because only the result
     /// shows whether the next gate rejects the submission.
     pub(super) fn after_submission(
@@ -149,7 +149,7 @@ impl Run {
         }
     }
 
-    pub(super) fn accept_result(&mut self, result: Completion) {
+    pub(super) fn accept_result(&mut self, result: StageResult) {
         let stage = self.stage().name.clone();
         self.outputs.results.retain(|(name, _)| *name != stage);
         self.outputs.results.push((stage, result));

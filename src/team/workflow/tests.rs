@@ -13,7 +13,7 @@ use crate::config::workflow::{Gate, GateRequirement, Route};
 /// Applies each word's event, and expects an error for a word that starts with `!`. Returns the
 /// run's block, its ending, its question or else its stage.
 fn play(workflow: Workflow, script: &str) -> String {
-    let mut run = Run::new(workflow, Vec::new());
+    let mut run = WorkflowRun::new(workflow, Vec::new());
     for word in script.split_whitespace() {
         let applied = run.apply(event(&run, word.trim_start_matches('!')));
         assert_eq!(
@@ -37,7 +37,7 @@ fn a_run_is_stored_as_one_flat_object_with_stable_keys() {
                 last_work last_review has_unread order amendments design objection results ruling \
                 setback base change authors findings proof papers published ordered_by \
                 is_order_approved tests_may_change unmerged";
-    let json = serde_json::to_value(Run::new(built_in("trio"), Vec::new())).unwrap();
+    let json = serde_json::to_value(WorkflowRun::new(built_in("trio"), Vec::new())).unwrap();
     let stored = json.as_object().unwrap().keys().map(String::as_str);
     assert_eq!(
         BTreeSet::from_iter(stored),
@@ -285,7 +285,8 @@ fn no_gate_opens_while_anything_that_it_needs_is_missing() {
             .iter()
             .filter(|requirement| requirement.to_string() != "log")
         {
-            let mut run = Run::new(workflow_without(requirement, gate, &complete), Vec::new());
+            let mut run =
+                WorkflowRun::new(workflow_without(requirement, gate, &complete), Vec::new());
             for word in script.split(' ') {
                 if run.apply(event(&run, word)).is_err() {
                     break;
@@ -327,9 +328,9 @@ fn a_gates_own_label_does_not_count_for_a_role_called_gateway() {
 
     let is_blocked = |workflow: &Workflow| {
         // The labels must mean the same after they were stored.
-        let stored = serde_json::to_value(Run::new(workflow.clone(), Vec::new())).unwrap();
+        let stored = serde_json::to_value(WorkflowRun::new(workflow.clone(), Vec::new())).unwrap();
         assert_eq!(stored["papers"]["labels"][0]["by"], "gateway");
-        let mut run: Run = serde_json::from_value(stored).unwrap();
+        let mut run: WorkflowRun = serde_json::from_value(stored).unwrap();
         run.apply(Event::Recorded(String::new())).unwrap();
         run.block.is_some()
     };
@@ -388,7 +389,7 @@ struct Observed {
 
 impl Observed {
     /// Notes that the event of `word` was applied. `run` is the result.
-    fn record(&mut self, word: &str, run: &Run) {
+    fn record(&mut self, word: &str, run: &WorkflowRun) {
         let commit = current_commit(run);
         match word {
             "green" | "weak" => {
@@ -412,7 +413,7 @@ impl Observed {
         }
     }
 
-    fn assert_may_merge(&self, run: &Run) {
+    fn assert_may_merge(&self, run: &WorkflowRun) {
         let commit = current_commit(run);
         assert!(self.green.contains(&commit));
         assert!(!self.has_unread_amendment);
@@ -449,7 +450,7 @@ fn candidate_words(start: usize, dice: u8, external_events: usize) -> Vec<&'stat
 }
 
 /// Applies the first of `words` whose event the run accepts.
-fn apply_first(run: &mut Run, words: Vec<&'static str>) -> Option<&'static str> {
+fn apply_first(run: &mut WorkflowRun, words: Vec<&'static str>) -> Option<&'static str> {
     for word in words {
         let applied = run.apply(event(run, word));
         if applied.is_ok() {
@@ -464,7 +465,7 @@ fn check_random_run(workflow_index: usize, choices: Vec<(usize, u8)>) {
         Some(name) => built_in(name),
         None => workflow(PIPELINE),
     };
-    let mut run = Run::new(workflow, Vec::new());
+    let mut run = WorkflowRun::new(workflow, Vec::new());
     let mut observed = Observed::default();
     let mut external_events = 0;
 

@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::submission::{MAX_CASES, MAX_DOCUMENT_CHARS, MAX_FINDINGS};
 use super::{
-    Argument, Case, Completion, Decision, Design, Finding, Flaw, HandOff, Objection, Order, Review,
-    Ruling, Run, Severity, Submission, SubmissionError, SubmissionExtras, Verdict, Work,
+    Argument, Case, Decision, Design, Finding, Flaw, NextTask, Objection, Order, Review, Ruling,
+    Severity, StageResult, Submission, SubmissionError, SubmissionExtras, Verdict, Work,
+    WorkflowRun,
 };
 use crate::config::workflow::{BotStage, ChildTaskSpec, ParallelTasks, StageKind, SubmissionKind};
 use crate::config::{Actor, compile_glob};
@@ -19,7 +20,7 @@ const MIN_CASES_TO_PASS: usize = 2;
 
 type Result = std::result::Result<(), SubmissionError>;
 
-impl Run {
+impl WorkflowRun {
     pub(super) fn validate_submission(
         &self,
         by: &Actor,
@@ -277,7 +278,7 @@ fn validate_decision(ruling: &Ruling) -> Result {
     require_text("reason", &ruling.reason)
 }
 
-fn validate_result(by: &Actor, bot_stage: &BotStage, result: &Completion) -> Result {
+fn validate_result(by: &Actor, bot_stage: &BotStage, result: &StageResult) -> Result {
     require_text("summary", &result.summary)?;
     if let Some(name) = &bot_stage.artifact
         && !result.artifacts.contains(name)
@@ -288,7 +289,7 @@ fn validate_result(by: &Actor, bot_stage: &BotStage, result: &Completion) -> Res
     Ok(())
 }
 
-fn validate_hand_off(hand_off: Option<&HandOff>, is_required: bool) -> Result {
+fn validate_hand_off(hand_off: Option<&NextTask>, is_required: bool) -> Result {
     let is_incomplete = match hand_off {
         Some(hand_off) => {
             hand_off.target.trim().is_empty()

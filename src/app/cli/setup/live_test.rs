@@ -21,7 +21,7 @@ use crate::app::gateway::data_folder::DataFolder;
 use crate::base::{random, remove_folder};
 use crate::chat::observed_delivery::ObservedDelivery;
 use crate::chat::{
-    AccountHealth, Card, Chats, Event, Inbox, Incoming, Person, Place, Receipt, Text,
+    AccountHealth, Card, Chats, Event, EventSink, Incoming, Person, Place, Receipt, Text,
 };
 use crate::config::{AccountId, BotId, Config, Language, Platform, TRIO};
 use crate::store::{self, Store};
@@ -60,7 +60,7 @@ struct LiveTest<'a> {
 /// An inbox that passes every event on to the test.
 struct EventForwarder(mpsc::Sender<Event>);
 
-impl Inbox for EventForwarder {
+impl EventSink for EventForwarder {
     fn receive(&self, event: Event) -> BoxFuture<'_, store::Result<Receipt>> {
         Box::pin(async move {
             // This fails once the test is over, when nobody needs the event.

@@ -179,7 +179,7 @@ pub fn perform_step(task: Task) -> BoxFuture<'static, Event> {
 fn random_step_result(task: &Task) -> &'static str {
     match task.run.step() {
         Step::Prepare => "prepared",
-        Step::Turn(stage) => match stage.submission_kind {
+        Step::BotStage(stage) => match stage.submission_kind {
             SubmissionKind::Order => "trivial",
             SubmissionKind::Design => "design",
             SubmissionKind::Work => "work",

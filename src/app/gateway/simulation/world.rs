@@ -27,7 +27,7 @@ use crate::base::fake::{self, one_of, percent_chance, random_below, sleep_up_to_
 use crate::base::lock;
 use crate::base::time::Timestamp;
 use crate::chat::fake::FakePlatform;
-use crate::chat::{Event, Inbox as _, Incoming, MessageId, Person, Place, Span};
+use crate::chat::{Event, EventSink as _, Incoming, MessageId, Person, Place, Span};
 use crate::config::tests::{BASE, load};
 use crate::config::{Config, CurrentConfig, Env, FLEET_FILE, TRIO, TaskId};
 use crate::host::sandbox::Sandbox;
@@ -153,7 +153,7 @@ fn load_config() -> Config {
 /// The real `message_agent`, and the scripted `deploy`.
 fn simulated_tools(config: &Config, mcp_servers: Arc<McpServers>) -> Vec<Arc<dyn Tool>> {
     let room = config.rooms.values().next().unwrap();
-    let profile = config.profiles.get(room.lead()).unwrap();
+    let profile = config.profiles.get(room.lead_bot()).unwrap();
     let real_tools = Tools::new(mcp_servers);
     let runtime = runtime::Builder::new_current_thread().build().unwrap();
 

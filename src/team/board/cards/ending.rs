@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::team::board::markdown::{self, short_commit};
 use crate::team::board::task::Task;
 use crate::team::workflow::{
-    Check, Completion, Concern, DeployResult, Disposition, Ending, Finding, Run,
+    Check, Concern, DeployResult, Ending, Finding, FindingResolution, StageResult, WorkflowRun,
 };
 
 pub fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
@@ -52,17 +52,17 @@ pub fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
 
 /// Whether a finding is left for a later task.
 pub fn is_unfixed(finding: &Finding) -> bool {
-    matches!(finding.closed, None | Some(Disposition::Deferred))
+    matches!(finding.closed, None | Some(FindingResolution::Deferred))
 }
 
 /// Whether a merge would need a lead even in a project that merges without asking.
-fn has_serious_concern(run: &Run) -> bool {
+fn has_serious_concern(run: &WorkflowRun) -> bool {
     let concerns = run.concerns();
     concerns.iter().any(|concern| *concern != Concern::Confirm)
 }
 
 /// The template's word for the ending.
-fn ending_kind(run: &Run, ending: &Ending) -> &'static str {
+fn ending_kind(run: &WorkflowRun, ending: &Ending) -> &'static str {
     match ending {
         Ending::Merged { .. } => "merged",
         Ending::OnBranch => "on_branch",
@@ -73,12 +73,12 @@ fn ending_kind(run: &Run, ending: &Ending) -> &'static str {
     }
 }
 
-fn has_own_change(run: &Run) -> bool {
+fn has_own_change(run: &WorkflowRun) -> bool {
     run.work.change.is_some() || run.reverts.is_some()
 }
 
 /// The template's word for how `after_merge` went, if it was to run.
-fn deploy_outcome(run: &Run, ending: &Ending) -> Option<&'static str> {
+fn deploy_outcome(run: &WorkflowRun, ending: &Ending) -> Option<&'static str> {
     match ending {
         Ending::Merged { deploy, .. } => match deploy.as_ref()? {
             DeployResult::Ran(check) if check.is_green() => Some("deployed"),
@@ -94,7 +94,7 @@ fn deploy_outcome(run: &Run, ending: &Ending) -> Option<&'static str> {
 }
 
 /// The checks of the merged commit and its `after_merge`, or else those of the task's own commit.
-fn final_checks<'a>(run: &'a Run, ending: &'a Ending) -> Vec<&'a Check> {
+fn final_checks<'a>(run: &'a WorkflowRun, ending: &'a Ending) -> Vec<&'a Check> {
     if let Ending::Merged { merge, deploy } = ending {
         let mut checks: Vec<_> = merge.checks.iter().collect();
         if let Some(DeployResult::Ran(check)) = deploy {
@@ -108,7 +108,7 @@ fn final_checks<'a>(run: &'a Run, ending: &'a Ending) -> Vec<&'a Check> {
     }
 }
 
-fn result_body(run: &Run, result: &Completion) -> String {
+fn result_body(run: &WorkflowRun, result: &StageResult) -> String {
     let mut items = Vec::new();
     for risk in &result.risks {
         items.push(marked_item("⚠️", risk));

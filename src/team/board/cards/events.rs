@@ -14,7 +14,7 @@ use crate::config::{BotId, Config};
 use crate::team::board::markdown::{self, short_commit};
 use crate::team::board::task::{Task, TaskState};
 use crate::team::workflow::{
-    Argument, Block, Disposition, Event, Label, ReworkReason, Submission, first_red,
+    Argument, Block, Event, FindingResolution, Label, ReworkReason, Submission, first_red,
 };
 
 const MAX_SUMMARY_CHARS: usize = 900;
@@ -225,7 +225,7 @@ fn newly_resolved<'a>(before: &Task, task: &'a Task) -> Vec<&'a str> {
     for finding in &task.run.work.findings {
         let mut old_findings = before.run.work.findings.iter();
         let was_open = old_findings.any(|old| old.id == finding.id && old.is_open());
-        if was_open && matches!(finding.closed, Some(Disposition::Resolved)) {
+        if was_open && matches!(finding.closed, Some(FindingResolution::Resolved)) {
             ids.push(finding.id.as_str());
         }
     }

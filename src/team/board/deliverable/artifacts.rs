@@ -7,7 +7,7 @@ use crate::base::secret::redact;
 use crate::chat::MAX_FILE_BYTES;
 use crate::host::workspace::{self, Workspace};
 use crate::team::board::task::Task;
-use crate::team::workflow::Completion;
+use crate::team::workflow::StageResult;
 
 const MAX_ARTIFACTS: usize = 10;
 
@@ -19,8 +19,8 @@ const MAX_ARTIFACTS: usize = 10;
 pub async fn save_artifacts(
     agent: &Agent<'_>,
     task: &Task,
-    mut result: Completion,
-) -> Result<Completion, String> {
+    mut result: StageResult,
+) -> Result<StageResult, String> {
     if result.artifacts.len() > MAX_ARTIFACTS {
         return Err(format!(
             "Give {MAX_ARTIFACTS} artifacts at most. Pack the rest into one file."

@@ -10,7 +10,7 @@ use crate::config::{Actor, Config, Project, path_matcher};
 use crate::host::git::{self, ChangedFile, Diff, Repository};
 use crate::team::board::documents;
 use crate::team::board::task::Task;
-use crate::team::workflow::{Change, ReworkReason, Run, Submission, Work, flags};
+use crate::team::workflow::{Change, ReworkReason, Submission, Work, WorkflowRun, flags};
 
 const MAX_IGNORED_NAMES_CHARS: usize = 400;
 
@@ -131,7 +131,7 @@ pub async fn inspect_and_commit(
 }
 
 /// Refuses a change that is empty, leaves a conflict unresolved, or adds or overwrites a secret.
-fn check_content(run: &Run, diff: &Diff) -> Result<(), String> {
+fn check_content(run: &WorkflowRun, diff: &Diff) -> Result<(), String> {
     if diff.files.is_empty() {
         return Err(
             "Nothing differs from the base. Make the change, or call task_block if none is needed."
@@ -166,7 +166,7 @@ fn has_secret(line: &str) -> bool {
 }
 
 /// A stage that has a list of `writes` may change no other files.
-fn check_stage_files(run: &Run, files: &[ChangedFile]) -> Result<(), String> {
+fn check_stage_files(run: &WorkflowRun, files: &[ChangedFile]) -> Result<(), String> {
     let patterns = match run.stage().bot_stage() {
         Some(stage) if !stage.writes.is_empty() => &stage.writes,
         _ => return Ok(()),
@@ -182,7 +182,7 @@ fn check_stage_files(run: &Run, files: &[ChangedFile]) -> Result<(), String> {
     Ok(())
 }
 
-fn check_no_documents(run: &Run, files: &[ChangedFile]) -> Result<(), String> {
+fn check_no_documents(run: &WorkflowRun, files: &[ChangedFile]) -> Result<(), String> {
     let is_document = documents::path_matcher(&run.workflow);
     if let Some(file) = files.iter().find(|file| is_document(&file.path)) {
         return Err(format!(

@@ -8,14 +8,14 @@ use crate::config::workflow::LOG_DOCUMENT;
 use crate::host::workspace::Workspace;
 use crate::team::board::documents;
 use crate::team::board::task::Task;
-use crate::team::workflow::HandOff;
+use crate::team::workflow::NextTask;
 
 /// The target must be a bot or a role. Each path of the address must be a file that the bot can
 /// see, or one of the task's documents.
 pub async fn check_hand_off(
     agent: &Agent<'_>,
     task: &Task,
-    hand_off: &HandOff,
+    hand_off: &NextTask,
 ) -> Result<(), String> {
     let config = &agent.context.config;
     let target = hand_off

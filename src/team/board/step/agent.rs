@@ -19,7 +19,7 @@ impl StepWorker<'_> {
         let mut builder = AgentBuilder::load(&self.supervisor.services, self.context).await?;
         let project = self.task.project_in(self.config);
         builder.room.projects = Vec::from_iter(project.cloned());
-        builder.steering = Some(self);
+        builder.amendments = Some(self);
         Ok(builder)
     }
 

@@ -9,7 +9,7 @@ use super::brief::{self, Brief};
 use super::outcome::{StepOutcome, StepResult};
 use super::project::OpenProject;
 use super::worker::StepWorker;
-use crate::agent::{Agent, Failure, History, Interruption, Reply, RunError, Steering};
+use crate::agent::{Agent, Amendments, Failure, History, Interruption, Reply, RunError};
 use crate::base::lock;
 use crate::config::workflow::{BotStage, SubmissionKind};
 use crate::jobs::attachments::{AttachmentLoader, Attachments};
@@ -84,10 +84,10 @@ impl StepWorker<'_> {
         let has_made_progress = lock(&self.context.progress).has_changed_files;
         let can_refresh = has_made_progress && self.task.current_stage.refreshes < MAX_REFRESHES;
         match result {
-            Ok(Reply::Submitted) => Ok(StepOutcome::NothingToApply),
+            Ok(Reply::Submitted) => Ok(StepOutcome::AlreadyStored),
             Ok(Reply::Spoke(speech)) => Err(BlockReason::NoSubmission.because(speech.text).into()),
             Ok(Reply::Passed) => Err(BlockReason::NoSubmission.because("").into()),
-            Err(RunError::Interrupted(Interruption::Failed(Failure::TooManySteps)))
+            Err(RunError::Interrupted(Interruption::Failed(Failure::TooManyModelCalls)))
                 if can_refresh =>
             {
                 Ok(StepOutcome::Event(Event::Refreshed))
@@ -171,7 +171,7 @@ impl StepWorker<'_> {
 /// Passes on to the working bot what people add to the work order. The cursor is the number of
 /// amendments that the bot has seen.
 #[async_trait]
-impl Steering for StepWorker<'_> {
+impl Amendments for StepWorker<'_> {
     async fn since(&self, cursor: u64) -> store::Result<Option<(Message, u64)>> {
         let Some(task) = Task::load(self.store(), self.task.id).await? else {
             return Ok(None);

@@ -294,7 +294,8 @@ impl OpenProject<'_> {
     ) -> StepResult<Check> {
         self.require_sandbox().await?;
         let worker = self.worker;
-        lock(&worker.context.progress).step = Some(truncate_end(command, MAX_SHOWN_COMMAND_CHARS));
+        lock(&worker.context.progress).last_tool_call =
+            Some(truncate_end(command, MAX_SHOWN_COMMAND_CHARS));
 
         let readable = [self.mirror_git_folder()];
         let network = self.network().await?;

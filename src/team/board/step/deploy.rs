@@ -4,7 +4,7 @@
 //! its result is reported as unknown.
 
 use super::outcome::{StepOutcome, StepResult};
-use super::worker::StepWorker;
+use super::worker::{StepWorker, TaskUpdate};
 use crate::config::{MergeMode, Project};
 use crate::team::board::project_command::MAX_OUTPUT_CHARS;
 use crate::team::workflow::{Check, DeployResult, Event};
@@ -15,9 +15,9 @@ impl StepWorker<'_> {
         project.after_merge.is_some() && !self.task.relations.defers_publication
     }
 
-    /// `commit` is empty in a publish stage. `has_begun` says that an earlier run of this step was
+    /// `commit` is `None` in a publish stage. `has_begun` says that an earlier run of this step was
     /// cut off.
-    pub async fn deploy(&self, commit: &str, has_begun: bool) -> StepResult<StepOutcome> {
+    pub async fn deploy(&self, commit: Option<&str>, has_begun: bool) -> StepResult<StepOutcome> {
         if has_begun {
             return Ok(deployed(DeployResult::Unknown));
         }
@@ -32,8 +32,10 @@ impl StepWorker<'_> {
         let Some(command) = &project.after_merge else {
             return Ok(deployed(DeployResult::Nothing));
         };
+        // The stored check of a publish stage has an empty commit.
+        let checked_commit = commit.unwrap_or_default();
         let not_run = |problem: String| {
-            let check = Check::not_run(command, commit, problem);
+            let check = Check::not_run(command, checked_commit, problem);
             deployed(DeployResult::Ran(check))
         };
 
@@ -45,15 +47,15 @@ impl StepWorker<'_> {
         // A publish stage comes after a question of its own, and only a lead can ask for a revert.
         let run = &self.task.run;
         let has_lead_agreed =
-            commit.is_empty() || run.reverts.is_some() || run.work.proof.is_approved;
+            commit.is_none() || run.reverts.is_some() || run.work.proof.is_approved;
         if !has_lead_agreed && self.merge_mode(&config, project).await? != MergeMode::Auto {
             let problem = "Not run: `merge` has stopped being \"auto\", and no lead was asked \
                            about this merge.";
             return Ok(not_run(problem.into()));
         }
 
-        if !self.store_event(Event::Deploying).await? {
-            return Ok(StepOutcome::NothingToApply);
+        if self.store_event(Event::Deploying).await? == TaskUpdate::StepStopped {
+            return Ok(StepOutcome::Unfinished);
         }
         if let Err(error) = self.write_deploy_receipt(project, commit).await {
             return Ok(not_run(error.to_string()));
@@ -64,7 +66,7 @@ impl StepWorker<'_> {
             .await;
         match result {
             Ok(finished) => {
-                let check = Check::from_finished(command, commit, finished);
+                let check = Check::from_finished(command, checked_commit, finished);
                 Ok(deployed(DeployResult::Ran(check)))
             }
             Err(error) => Ok(not_run(error.to_string())),

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use futures_util::future::BoxFuture;
 
 use super::outcome::{StepOutcome, StepResult};
-use super::worker::StepWorker;
+use super::worker::{StepWorker, TaskUpdate};
 use crate::team::board::task::Task;
 use crate::team::workflow::Event;
 
@@ -23,11 +23,11 @@ impl StepWorker<'_> {
         }
 
         // Like a real merge, this one is stored before it is made.
-        if !self.store_event(event.clone()).await? {
-            return Ok(StepOutcome::NothingToApply);
+        if self.store_event(event.clone()).await? == TaskUpdate::StepStopped {
+            return Ok(StepOutcome::Unfinished);
         }
         let Ok(()) = task.run.apply(event) else {
-            return Ok(StepOutcome::NothingToApply);
+            return Ok(StepOutcome::Unfinished);
         };
         Ok(StepOutcome::Event(script(task).await))
     }

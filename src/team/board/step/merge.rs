@@ -7,13 +7,21 @@
 
 use super::outcome::{StepOutcome, StepResult};
 use super::project::OpenProject;
-use super::worker::StepWorker;
+use super::worker::{StepWorker, TaskUpdate};
 use crate::team::board::{deliverable, documents, markdown};
 use crate::team::workflow::{Base, BlockReason, Event, PendingMerge, ReworkReason, first_red};
 
 /// People may commit faster than the checks run.
 const MAX_ATTEMPTS: usize = 5;
 const MAX_CONFLICTS_NAMED: usize = 50;
+
+/// How one attempt to merge went.
+enum MergeAttempt {
+    /// The step is over, whether or not the work was merged.
+    Ended(StepOutcome),
+    /// The base branch has moved, so the work must be rebuilt on it.
+    BaseMoved,
+}
 
 impl StepWorker<'_> {
     /// `pending` is the merge that an earlier run of this step stored before it was cut off.
@@ -25,16 +33,17 @@ impl StepWorker<'_> {
         let _merge_lock = self.locks.lock(&project.shared_path("merge")).await;
 
         if let Some(pending) = pending
-            && let Some(outcome) = self.resume_merge(&project, base, pending).await?
+            && let MergeAttempt::Ended(outcome) = self.resume_merge(&project, base, pending).await?
         {
             return Ok(outcome);
         }
-        if let Some(outcome) = self.check_merge_gate(&project).await? {
+        if let Some(outcome) = self.outcome_if_merge_forbidden(&project).await? {
             return Ok(outcome);
         }
         for _ in 0..MAX_ATTEMPTS {
-            if let Some(outcome) = self.attempt_merge(&project, base).await? {
-                return Ok(outcome);
+            match self.attempt_merge(&project, base).await? {
+                MergeAttempt::Ended(outcome) => return Ok(outcome),
+                MergeAttempt::BaseMoved => continue,
             }
         }
 
@@ -45,59 +54,63 @@ impl StepWorker<'_> {
         Err(BlockReason::Git.because(detail).into())
     }
 
-    /// Finishes a stored merge. Returns `None` if the base has moved, so that it must be rebuilt.
+    /// Finishes a stored merge.
     async fn resume_merge(
         &self,
         project: &OpenProject<'_>,
         base: &Base,
         pending: &PendingMerge,
-    ) -> StepResult<Option<StepOutcome>> {
+    ) -> StepResult<MergeAttempt> {
         if project.is_on_branch(&pending.new, &base.branch).await? {
-            return Ok(Some(self.merged(project)));
+            return Ok(MergeAttempt::Ended(self.merged(project)));
         }
         // If the gate is closed, the step begins again without the pending merge, and deals with
         // the gate then.
-        let is_gate_open = matches!(self.check_merge_gate(project).await, Ok(None));
+        let is_gate_open = matches!(self.outcome_if_merge_forbidden(project).await, Ok(None));
         if !is_gate_open {
             self.store_event(Event::NotMerged).await?;
-            return Ok(Some(StepOutcome::NothingToApply));
+            return Ok(MergeAttempt::Ended(StepOutcome::Unfinished));
         }
         // The git process of a killed gateway may still be moving the branch. This notices that.
         self.fast_forward(project, base, pending).await
     }
 
-    /// Builds, verifies and makes the merge. Returns `None` if the base has moved meanwhile.
+    /// Builds, verifies and makes the merge.
     async fn attempt_merge(
         &self,
         project: &OpenProject<'_>,
         base: &Base,
-    ) -> StepResult<Option<StepOutcome>> {
+    ) -> StepResult<MergeAttempt> {
         let repository = &project.repository;
         let (old_tip, newest) = repository.fetch_newest(&base.branch).await?;
         let (rebased, mut conflicts) = self.rebuild_on(project, base, &newest).await?;
         if !conflicts.is_empty() {
             conflicts.truncate(MAX_CONFLICTS_NAMED);
             let reason = ReworkReason::Conflict(conflicts);
-            return self.return_for_rework(newest, rebased, reason).map(Some);
+            let outcome = self.return_for_rework(newest, rebased, reason)?;
+            return Ok(MergeAttempt::Ended(outcome));
         }
         let changed_files = repository.changed_files(&newest, &rebased).await?;
         if changed_files.is_empty() {
-            return Ok(Some(StepOutcome::Event(Event::NothingToMerge)));
+            return Ok(MergeAttempt::Ended(StepOutcome::Event(
+                Event::NothingToMerge,
+            )));
         }
 
         let new_tip = self.add_documents(project, &newest, &rebased).await?;
         let checks = project.verify(&new_tip).await?;
         if let Some(red) = first_red(&checks) {
             let reason = ReworkReason::RedWhenJoined(red.clone());
-            return self.return_for_rework(newest, rebased, reason).map(Some);
+            let outcome = self.return_for_rework(newest, rebased, reason)?;
+            return Ok(MergeAttempt::Ended(outcome));
         }
         if checks.is_empty() && self.task.run.reverts.is_none() {
             let detail = "the project no longer has a `verify`";
             return Err(BlockReason::CannotVerify.because(detail).into());
         }
         // The settings may have changed while the checks ran.
-        if let Some(outcome) = self.check_merge_gate(project).await? {
-            return Ok(Some(outcome));
+        if let Some(outcome) = self.outcome_if_merge_forbidden(project).await? {
+            return Ok(MergeAttempt::Ended(outcome));
         }
 
         let pending = PendingMerge {
@@ -105,20 +118,20 @@ impl StepWorker<'_> {
             new: new_tip,
             checks,
         };
-        if !self.store_event(Event::Merging(pending.clone())).await? {
-            return Ok(Some(StepOutcome::NothingToApply));
+        if self.store_event(Event::Merging(pending.clone())).await? == TaskUpdate::StepStopped {
+            return Ok(MergeAttempt::Ended(StepOutcome::Unfinished));
         }
         self.fast_forward(project, base, &pending).await
     }
 
     /// Makes a stored merge. If the branch does not have the commit afterwards, it stores that and
-    /// returns `None` or git's error.
+    /// returns `BaseMoved` or git's error.
     async fn fast_forward(
         &self,
         project: &OpenProject<'_>,
         base: &Base,
         pending: &PendingMerge,
-    ) -> StepResult<Option<StepOutcome>> {
+    ) -> StepResult<MergeAttempt> {
         let PendingMerge { old, new, .. } = pending;
         let repository = &project.repository;
         let result = match self.write_merge_receipt(project, new).await {
@@ -128,11 +141,11 @@ impl StepWorker<'_> {
 
         // The branch says whether the merge was made, whatever git has reported.
         if project.is_on_branch(new, &base.branch).await? {
-            return Ok(Some(self.merged(project)));
+            return Ok(MergeAttempt::Ended(self.merged(project)));
         }
         self.store_event(Event::NotMerged).await?;
         result?;
-        Ok(None)
+        Ok(MergeAttempt::BaseMoved)
     }
 
     fn merged(&self, project: &OpenProject<'_>) -> StepOutcome {

@@ -17,7 +17,7 @@ impl StepWorker<'_> {
     }
 
     /// Returns `None` if the base may move now, and otherwise how the step ends instead.
-    pub async fn check_merge_gate(
+    pub async fn outcome_if_merge_forbidden(
         &self,
         project: &OpenProject<'_>,
     ) -> StepResult<Option<StepOutcome>> {
@@ -33,7 +33,7 @@ impl StepWorker<'_> {
         // After a reload the step begins again, so that it uses the new settings and checks.
         let was_reloaded = !Arc::ptr_eq(&self.supervisor.config.get(), &self.context.config);
         if was_reloaded {
-            return Ok(Some(StepOutcome::NothingToApply));
+            return Ok(Some(StepOutcome::Unfinished));
         }
         Ok(None)
     }

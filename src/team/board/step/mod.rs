@@ -3,8 +3,14 @@
 //! [`SupervisedStep`] is the job. It checks that the step is still wanted, has a `StepWorker` do
 //! it, and reports the outcome to the task's workflow. `perform` picks the code for each step.
 //!
-//! A step can be cut off at any point, by `/stop` or a crash, and is then done again from its
-//! start. So a step that does something irreversible first stores that it is about to.
+//! A step can be cut off at any point, by `/stop` or a crash, and is then dispatched again. What
+//! happens then depends on the step:
+//!
+//! - A bot's stage resumes from its stored history.
+//! - A merge is stored before it is made, and a stored merge is resumed.
+//! - A deploy (`after_merge`) stores that it has begun, and is never repeated. Its result is
+//!   reported as unknown.
+//! - The checks run again from their start.
 
 // What every step uses.
 mod locks;

@@ -10,8 +10,10 @@ use crate::team::workflow::{Block, BlockReason, Event};
 pub enum StepOutcome {
     /// The workflow is yet to be told of this.
     Event(Event),
-    /// The step has stored its own outcome, or has found that it must be done again.
-    NothingToApply,
+    /// The step has stored its own outcome, as a bot does when it submits.
+    AlreadyStored,
+    /// The step was stopped, or the settings have changed under it. It is to be dispatched again.
+    Unfinished,
 }
 
 /// Why a step could not be done.
@@ -60,7 +62,7 @@ pub fn block_for(failure: &Failure) -> Block {
             BlockReason::ModelFailed.because(format!("fleet.toml has no [models.{name}]"))
         }
         Failure::Refused(last) => BlockReason::Refused.because(last.as_str()),
-        Failure::TooManySteps => BlockReason::Stalled.because(""),
+        Failure::TooManyModelCalls => BlockReason::Stalled.because(""),
         Failure::Stuck(tool) => BlockReason::Stalled.because(tool.as_str()),
         Failure::NoProfile => BlockReason::Roles.because("the bot's profile was removed"),
         Failure::CodingAgent(name, error) => {

@@ -33,7 +33,7 @@ impl StepWorker<'_> {
                 let base = Box::pin(self.prepare_base()).await?;
                 Ok(StepOutcome::Event(Event::Prepared(base)))
             }
-            Step::Turn(stage) => Box::pin(self.run_bot_stage(stage)).await,
+            Step::BotStage(stage) => Box::pin(self.run_bot_stage(stage)).await,
             Step::Verify => {
                 let verification = Box::pin(self.verify_work()).await?;
                 Ok(StepOutcome::Event(Event::Verified(verification)))

@@ -60,17 +60,20 @@ impl StepWorker<'_> {
 
     /// A publish stage has no `commit`. A lead may have it tried again, so each of its attempts has
     /// a receipt of its own.
-    fn deploy_receipt_ref(&self, commit: &str) -> String {
-        let suffix = if commit.is_empty() {
-            self.task.run.step_version.to_string()
-        } else {
-            short_commit(commit)
+    fn deploy_receipt_ref(&self, commit: Option<&str>) -> String {
+        let suffix = match commit {
+            Some(commit) => short_commit(commit),
+            None => self.task.run.step_version.to_string(),
         };
         format!("refs/botfleet/deployed/{}-{suffix}", self.task.slug)
     }
 
     /// Whether `after_merge` has been started before.
-    pub async fn has_deploy_receipt(&self, project: &Project, commit: &str) -> git::Result<bool> {
+    pub async fn has_deploy_receipt(
+        &self,
+        project: &Project,
+        commit: Option<&str>,
+    ) -> git::Result<bool> {
         let Some(repository) = self.receipt_repository(project, commit).await? else {
             return Ok(false);
         };
@@ -78,11 +81,15 @@ impl StepWorker<'_> {
         Ok(repository.resolve_commit(&receipt).await?.is_some())
     }
 
-    pub async fn write_deploy_receipt(&self, project: &Project, commit: &str) -> git::Result<()> {
+    pub async fn write_deploy_receipt(
+        &self,
+        project: &Project,
+        commit: Option<&str>,
+    ) -> git::Result<()> {
         let Some(repository) = self.receipt_repository(project, commit).await? else {
             return Ok(());
         };
-        let target = if commit.is_empty() { "HEAD" } else { commit };
+        let target = commit.unwrap_or("HEAD");
         let Some(target) = repository.resolve_commit(target).await? else {
             return Ok(());
         };
@@ -94,11 +101,11 @@ impl StepWorker<'_> {
     async fn receipt_repository(
         &self,
         project: &Project,
-        commit: &str,
+        commit: Option<&str>,
     ) -> git::Result<Option<Repository>> {
         match Repository::open_project(self.config, project).await {
             Ok(repository) => Ok(Some(repository)),
-            Err(git::Error::NotARepository(_)) if commit.is_empty() => Ok(None),
+            Err(git::Error::NotARepository(_)) if commit.is_none() => Ok(None),
             Err(error) => Err(error),
         }
     }

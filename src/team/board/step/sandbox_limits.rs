@@ -56,7 +56,7 @@ impl OpenProject<'_> {
         let context = self.worker.context;
         let store = self.worker.store();
         // If the lead says no, the block names this as what was denied.
-        lock(&context.progress).step = Some(hosts.join(", "));
+        lock(&context.progress).last_tool_call = Some(hosts.join(", "));
 
         let leads = access::leads(store, self.worker.config).await?;
         let question = HostQuestion::new(self.host_scope(), hosts, &context.run_id);

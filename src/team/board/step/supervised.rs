@@ -196,7 +196,7 @@ impl SupervisedStep<'_> {
                 return self.apply_event(board, task, event).await;
             }
             Err(Interruption::Parked(approval)) => {
-                task.current_stage.last_tool_call = lock(&context.progress).step.clone();
+                task.current_stage.last_tool_call = lock(&context.progress).last_tool_call.clone();
                 task.status = BoardStatus::AwaitingApproval {
                     approval: approval.clone(),
                     step_version: task.run.step_version,
@@ -208,9 +208,8 @@ impl SupervisedStep<'_> {
                 board.log_note(&mut task, "Paused for money.");
             }
             // The step has not moved the task on, for example because of a halt. It is done again.
-            Ok(StepOutcome::NothingToApply) | Err(Interruption::Stopped) => {
-                task.status = BoardStatus::Ready
-            }
+            Ok(StepOutcome::AlreadyStored | StepOutcome::Unfinished)
+            | Err(Interruption::Stopped) => task.status = BoardStatus::Ready,
         }
         board.put(task);
         Ok(())

@@ -22,6 +22,14 @@ const MAX_INTERVALS_BETWEEN_EDITS: u32 = 32;
 /// After this many intervals, the card is edited for its time and cost even with no new tool call.
 const INTERVALS_BEFORE_IDLE_EDITS: u32 = 4;
 
+/// Whether a change that a step made to its task was stored.
+#[derive(PartialEq)]
+pub enum TaskUpdate {
+    Stored,
+    /// Nothing was stored, because the step has been stopped.
+    StepStopped,
+}
+
 /// Does one step of one task. The methods for each kind of step are in that step's file.
 pub struct StepWorker<'a> {
     pub supervisor: &'a Supervisor,
@@ -48,9 +56,10 @@ impl StepWorker<'_> {
     }
 
     /// Stores an event in the middle of the step, as is needed before something irreversible is
-    /// done. Returns false, and stores nothing, if the step has been stopped.
-    pub async fn store_event(&self, event: Event) -> Result<bool> {
-        self.update_task(|_, _| {}, Some(event)).await
+    /// done.
+    pub async fn store_event(&self, event: Event) -> Result<TaskUpdate> {
+        let no_other_change = |_: &mut BoardTransaction<'_, '_>, _: &mut Task| {};
+        self.update_task(no_other_change, Some(event)).await
     }
 
     /// Tells the chat and the task's log that the step is taken up again after a crash.
@@ -69,7 +78,7 @@ impl StepWorker<'_> {
         let mut stored_call = None;
         for tick in 1u32.. {
             sleep(PROGRESS_INTERVAL).await;
-            let call = lock(&self.context.progress).step.clone();
+            let call = lock(&self.context.progress).last_tool_call.clone();
             let is_edit_due =
                 tick.is_power_of_two() || tick.is_multiple_of(MAX_INTERVALS_BETWEEN_EDITS);
             let edits_when_idle = is_edit_due && tick > INTERVALS_BEFORE_IDLE_EDITS;
@@ -92,17 +101,16 @@ impl StepWorker<'_> {
         std::future::pending().await
     }
 
-    /// Commits `change` to the stored task, and then `event`. Returns false, and stores nothing, if
-    /// the step has been stopped.
+    /// Commits `change` to the stored task, and then `event`.
     async fn update_task(
         &self,
         change: impl Fn(&mut BoardTransaction<'_, '_>, &mut Task) + Sync,
         event: Option<Event>,
-    ) -> Result<bool> {
+    ) -> Result<TaskUpdate> {
         let attempt = || async {
             let mut transaction = self.store().begin();
             if !self.context.may_act(&mut transaction).await? {
-                return Ok(false);
+                return Ok(TaskUpdate::StepStopped);
             }
             let mut board = BoardTransaction::open(&mut transaction, self.config).await?;
             let mut task = board.task(self.task.id).await?;
@@ -113,7 +121,7 @@ impl StepWorker<'_> {
             }
             board.close().await?;
             transaction.commit().await?;
-            Ok(true)
+            Ok(TaskUpdate::Stored)
         };
         retry_on_conflict(attempt).await
     }

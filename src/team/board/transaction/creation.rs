@@ -15,7 +15,7 @@ use crate::team::board::role_override::RoleRefusals;
 use crate::team::board::roles;
 use crate::team::board::scope::TaskScope;
 use crate::team::board::task::{BoardStatus, LogEvent, Task};
-use crate::team::workflow::{Ending, Run};
+use crate::team::workflow::{Ending, WorkflowRun};
 
 const MAX_OPEN_TASKS: usize = 200;
 /// How many tasks one root task may lead to.
@@ -81,7 +81,7 @@ impl BoardTransaction<'_, '_> {
         let mut request = TaskRequest::new(text, options, &merged.place);
         request.requester = person;
         let mut draft = self.draft(room, request).await?;
-        draft.run = Run::reverting(merge.new.clone());
+        draft.run = WorkflowRun::reverting(merge.new.clone());
         let revert_id = self.insert(draft, None);
 
         merged.relations.reverted_by = Some(revert_id);

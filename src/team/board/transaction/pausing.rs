@@ -27,6 +27,8 @@ impl BoardTransaction<'_, '_> {
             let bot = self.bot_at_work(&task).await?;
             let is_selected = bots.is_empty() || bot.is_some_and(|bot| bots.contains(&bot));
             if is_selected && task.pause != Some(Pause::Stopped) {
+                // This is all that it takes to stop the worker: when the transaction is closed,
+                // the scheduler calls off a paused task's dispatch (see `keeps_its_status`).
                 task.pause = Some(Pause::Stopped);
                 self.log_note(&mut task, "Stopped.");
                 self.put(task);

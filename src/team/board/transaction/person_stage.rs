@@ -11,7 +11,7 @@ use crate::config::workflow::{BotStage, SubmissionKind};
 use crate::team::board::error::TaskRefusal;
 use crate::team::board::task::{BoardStatus, HandedIn, Task};
 use crate::team::workflow::{
-    Argument, Completion, Decision, Design, Event, Flaw, Order, Review, Ruling, Severity, Step,
+    Argument, Decision, Design, Event, Flaw, Order, Review, Ruling, Severity, StageResult, Step,
     Submission, SubmissionExtras, Verdict, is_draft_marker,
 };
 
@@ -25,7 +25,7 @@ impl BoardTransaction<'_, '_> {
         let BoardStatus::AwaitingPerson { holder, .. } = task.status.clone() else {
             return Err(TaskRefusal::NotYours(id).into());
         };
-        let Step::Turn(stage) = task.run.step() else {
+        let Step::BotStage(stage) = task.run.step() else {
             return Err(TaskRefusal::NotYours(id).into());
         };
         let mut person_ids = std::iter::once(&person.id).chain(&person.local_id);
@@ -86,9 +86,9 @@ fn parse_submission(
             files: vec!["**".into()],
             ..Design::default()
         }),
-        SubmissionKind::Result => Submission::Result(Completion {
+        SubmissionKind::Result => Submission::Result(StageResult {
             summary: text.into(),
-            ..Completion::default()
+            ..StageResult::default()
         }),
         SubmissionKind::Review => {
             let judgement = Judgement::parse(text).ok_or(TaskRefusal::NoVerdict(task.id))?;

@@ -71,7 +71,7 @@ fn delivery(task: &Task, room: Option<&Room>, card: Card) -> Delivery {
     let mut delivery = Delivery::new(&task.place, card);
     delivery.task = Some(task.id);
     match room {
-        Some(room) => delivery.with_default_sender(room.lead()),
+        Some(room) => delivery.with_default_sender(room.lead_bot()),
         None => delivery,
     }
 }

@@ -14,7 +14,7 @@ use crate::team::board::scope::TaskScope;
 use crate::team::board::task::{
     BoardStatus, Details, Lifecycle, Relations, Reporting, Schedule, StageState, Task,
 };
-use crate::team::workflow::Run;
+use crate::team::workflow::WorkflowRun;
 
 const MAX_REQUEST_CHARS: usize = 16_000;
 const MAX_TITLE_CHARS: usize = 80;
@@ -164,7 +164,7 @@ fn new_run(
     room: &Room,
     project: Option<&Project>,
     choice: Option<String>,
-) -> Result<Run, TaskRefusal> {
+) -> Result<WorkflowRun, TaskRefusal> {
     let choice = match choice.as_deref().or(room.workflow.as_deref()) {
         Some(choice) => choice,
         None => default_workflow(config, room, project),
@@ -185,7 +185,7 @@ fn new_run(
     if project.is_none() && needs_project(config, workflow) {
         return Err(TaskRefusal::NeedsProject(name.into()));
     }
-    Ok(Run::new(workflow.clone(), options))
+    Ok(WorkflowRun::new(workflow.clone(), options))
 }
 
 fn default_workflow(config: &Config, room: &Room, project: Option<&Project>) -> &'static str {

@@ -286,6 +286,8 @@ fn keeps_its_status(task: &Task) -> bool {
     match &task.status {
         BoardStatus::Backlog => true,
         BoardStatus::Running(dispatch) => {
+            // A paused task loses its dispatch, which `advance` then calls off. This is how
+            // `/stop`, which only sets `pause` (see `pausing.rs`), stops the worker.
             dispatch.step_version == task.run.step_version && task.pause.is_none()
         }
         BoardStatus::AwaitingApproval { step_version, .. }

@@ -9,7 +9,7 @@ use crate::config::TaskId;
 use crate::team::board::error::{BoardError, TaskRefusal};
 use crate::team::board::index::backlog_key;
 use crate::team::board::task::{BoardStatus, Comment, LogEvent, Task, TaskState};
-use crate::team::workflow::{Event, Run};
+use crate::team::workflow::{Event, WorkflowRun};
 
 const MAX_COMMENT_CHARS: usize = 4000;
 const MAX_COMMENTS: usize = 50;
@@ -140,7 +140,7 @@ impl BoardTransaction<'_, '_> {
             // It gets the workflow's latest version, and a budget of its own.
             let latest = self.config.workflows.get(&task.run.workflow.name);
             let workflow = latest.unwrap_or(&task.run.workflow).clone();
-            task.run = Run::new(workflow, task.run.options.clone());
+            task.run = WorkflowRun::new(workflow, task.run.options.clone());
             task.relations.root_task = id;
         }
         self.unpin_from_down_gateway(&task).await?;

@@ -12,13 +12,13 @@
 //!   answer each other for ever.
 //! - A [`PendingTurn`] is a turn that a bot has coming, for some [`Reason`]. It is taken in the
 //!   trigger's conversation or, if it carries a [`HandOff`], in the bot's own Bot Chat.
-//! - Each conversation and each Bot Chat is a *lane*, in which one turn runs at a time. Different
-//!   lanes run in parallel.
+//! - Each conversation and each Bot Chat is a *track*, in which one turn runs at a time. Different
+//!   tracks run in parallel.
 //!
 //! A turn is in one of three places:
 //!
 //! ```text
-//!             its lane is free
+//!             its track is free
 //! ──▶ queued ─────────────────▶ running ──▶ ended, which may queue more turns
 //!      ▲  │ a cap is reached       │ a spending limit is reached
 //!      │  ▼                        │

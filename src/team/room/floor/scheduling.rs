@@ -33,7 +33,7 @@ impl Floor {
         let duplicate = self
             .queued
             .iter()
-            .position(|old| old.is_same_speaker_as(&new) && self.is_same_lane(old, &new));
+            .position(|old| old.is_same_speaker_as(&new) && self.is_same_track(old, &new));
         let Some(index) = duplicate else {
             self.queued.push(new);
             return;
@@ -121,7 +121,7 @@ impl Floor {
         self.running.iter().any(|turn| {
             // A running turn of the same trigger may yet pass, and so give its message back.
             let may_release_message = turn.pending.trigger_id == pending.trigger_id;
-            self.is_same_lane(&turn.pending, pending) || (needs_message && may_release_message)
+            self.is_same_track(&turn.pending, pending) || (needs_message && may_release_message)
         })
     }
 
@@ -141,8 +141,8 @@ impl Floor {
         }
     }
 
-    /// Each conversation is a lane, and so is each Bot Chat.
-    fn is_same_lane(&self, a: &PendingTurn, b: &PendingTurn) -> bool {
+    /// Each conversation is a track, and so is each Bot Chat.
+    fn is_same_track(&self, a: &PendingTurn, b: &PendingTurn) -> bool {
         match (&a.hand_off, &b.hand_off) {
             (None, None) => self.trigger_of(a).is_in(&self.trigger_of(b).place),
             (Some(_), Some(_)) => a.bot == b.bot,

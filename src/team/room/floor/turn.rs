@@ -123,6 +123,16 @@ pub enum Reason {
     Addressed,
 }
 
+impl Reason {
+    /// Whether a turn for this reason may end in a pass, with nothing said.
+    pub fn may_pass(self) -> bool {
+        matches!(
+            self,
+            Self::Offered | Self::Mentioned | Self::Woken | Self::Scheduled
+        )
+    }
+}
+
 /// What a bot is sent to its Bot Chat with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HandOff {
@@ -153,6 +163,6 @@ pub enum HandOffMessage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Sender {
     pub bot: BotId,
-    /// Whether it made the hand-off from its Bot Chat. It is woken in the same lane.
+    /// Whether it made the hand-off from its Bot Chat. It is woken in the same track.
     pub in_bot_chat: bool,
 }

@@ -220,8 +220,8 @@ impl ObservedChat {
     fn observe_start(&mut self, turn: Turn, place: Place) {
         for (other, other_place) in &self.running {
             assert_ne!(
-                lane(other, other_place),
-                lane(&turn, &place),
+                track(other, other_place),
+                track(&turn, &place),
                 "two speak at once"
             );
         }
@@ -247,7 +247,7 @@ impl ObservedChat {
     }
 }
 
-fn lane(turn: &Turn, place: &Place) -> String {
+fn track(turn: &Turn, place: &Place) -> String {
     if turn.pending.is_in_bot_chat() {
         turn.bot().to_string()
     } else {
