@@ -18,10 +18,6 @@ pub enum Platform {
 impl Platform {
     pub const ALL: [Self; 3] = [Self::Feishu, Self::Telegram, Self::Console];
 
-    /// Another name for [`Self::Console`], which `team::routine` uses.
-    #[allow(non_upper_case_globals)]
-    pub const Web: Self = Self::Console;
-
     /// The spelling that is stored and shown.
     pub fn name(self) -> &'static str {
         match self {

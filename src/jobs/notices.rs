@@ -113,7 +113,7 @@ pub fn failed(failure: &Failure, bot: &str) -> Card {
 /// Posts to a chat of which only the id is known, through the first account on its platform.
 pub fn post_to_chat(commit: &mut Commit, config: &Config, chat: &ChatId, card: Card) {
     let mut accounts = config.accounts.iter();
-    if let Some(account) = accounts.find(|account| account.id.0 == chat.0) {
+    if let Some(account) = accounts.find(|account| account.id.platform() == chat.platform()) {
         let place = Place::new(chat.clone(), account.id.clone());
         outbox::post(commit, &Delivery::new(&place, card));
     }

@@ -6,7 +6,7 @@ use crate::chat::{File, Person, Span};
 use crate::config::{PersonId, Platform};
 
 /// What is needed, besides a message's content, to understand it.
-pub struct MessageContext<'a> {
+pub struct ContentContext<'a> {
     /// The message's id.
     pub message: &'a str,
     /// The message's `mentions`, which the content refers to by placeholders such as `@_user_1`.
@@ -36,7 +36,7 @@ pub fn person(ids: &Value) -> Option<Person> {
     })
 }
 
-impl MessageContext<'_> {
+impl ContentContext<'_> {
     /// `object` has either a `file_key` and a name, or an `image_key`.
     fn file_span(&self, object: &Value) -> Option<Span> {
         let (key, name) = match field(object, "file_key") {
@@ -102,7 +102,7 @@ impl MessageContext<'_> {
 }
 
 /// Returns `None` if the content is missing or broken.
-pub fn to_spans(message_type: &str, content: &str, context: &MessageContext) -> Option<Vec<Span>> {
+pub fn to_spans(message_type: &str, content: &str, context: &ContentContext) -> Option<Vec<Span>> {
     let parsed = || serde_json::from_str::<Value>(content).ok();
     let mut spans = Vec::new();
     match message_type {
@@ -131,7 +131,7 @@ pub fn to_spans(message_type: &str, content: &str, context: &MessageContext) -> 
 }
 
 /// Adds the spans of a "post", which is Feishu's rich text: a title, and lines of elements.
-fn push_post(content: &Value, context: &MessageContext, spans: &mut Vec<Span>) {
+fn push_post(content: &Value, context: &ContentContext, spans: &mut Vec<Span>) {
     // A received post is bare, and a sent one is wrapped in its locale.
     let post = content
         .as_object()
@@ -165,7 +165,7 @@ fn push_post(content: &Value, context: &MessageContext, spans: &mut Vec<Span>) {
     }
 }
 
-fn push_post_element(element: &Value, context: &MessageContext, spans: &mut Vec<Span>) {
+fn push_post_element(element: &Value, context: &ContentContext, spans: &mut Vec<Span>) {
     let value = |key| field(element, key).unwrap_or_default();
     let text = value("text");
     match value("tag") {
@@ -227,7 +227,7 @@ mod tests {
                 "mentioned_type": "bot",
             }),
         ];
-        let context = MessageContext {
+        let context = ContentContext {
             message: "om_1",
             mentions: &list,
             me: Some(("ou_me", me.clone())),

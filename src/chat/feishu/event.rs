@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::content::{self, MessageContext, array, field};
+use super::content::{self, ContentContext, array, field};
 use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::chat::cards::button_value::ButtonValue;
@@ -62,7 +62,7 @@ fn parse_message(event: &Value, account: &AccountId, own_open_id: &str) -> Optio
         files: Vec::new(),
         is_root: topic.is_some() && parent == root,
     });
-    let context = MessageContext {
+    let context = ContentContext {
         message: id,
         mentions: array(&message["mentions"]),
         me: Some((own_open_id, Span::Account(account.clone()))),

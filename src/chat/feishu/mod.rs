@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use self::api::Api;
-use self::content::{MessageContext, array, field};
+use self::content::{ContentContext, array, field};
 use super::cards::RenderedMessage;
 use super::channel::{Channel, Disconnect, OutgoingMessage, RefusalKind, SendError, SendFuture};
 use super::channel_context::ChannelContext;
@@ -175,7 +175,7 @@ fn item_spans(message: &MessageId, item: &Value) -> Option<Vec<Span>> {
     if item["deleted"] == true {
         return None;
     }
-    let context = MessageContext {
+    let context = ContentContext {
         message: &message.id,
         mentions: array(&item["mentions"]),
         me: None,

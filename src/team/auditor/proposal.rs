@@ -334,7 +334,7 @@ impl Proposal {
         let place = self.place();
         let pings = leads
             .iter()
-            .filter(|lead| lead.0 == place.chat.0 && !place.direct)
+            .filter(|lead| lead.platform() == place.chat.platform() && !place.direct)
             .take(MAX_PINGS)
             .cloned()
             .collect();

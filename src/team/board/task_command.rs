@@ -342,7 +342,7 @@ fn find_room(config: &Config, name: Option<&str>) -> Result<(Place, Room), TaskR
     if *chat == console.chat {
         return Ok((console, room.clone()));
     }
-    let Some(account) = config.account_for_bots(chat.0, &room.bots) else {
+    let Some(account) = config.account_for_bots(chat.platform(), &room.bots) else {
         return Err(TaskRefusal::Invalid(
             "No account can reach that room.".into(),
         ));

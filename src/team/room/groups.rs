@@ -38,7 +38,7 @@ impl Group {
         // A chat that the platform has renumbered is found under both ids, and listed once.
         let mut former_ids = BTreeSet::new();
         for chat in chats {
-            let mut place = Place::new(chat.clone(), AccountId::new(chat.0, ""));
+            let mut place = Place::new(chat.clone(), AccountId::new(chat.platform(), ""));
             let settings = ChatSettings::read(&mut store.begin(), &mut place).await?;
             if let Some(room) = settings.room(config, &place) {
                 groups.push(Self {

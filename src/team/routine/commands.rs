@@ -262,7 +262,7 @@ fn is_expired(routine: &Routine, now: Timestamp) -> bool {
 /// console is only for administration, so starting it there leaves its chat open.
 fn place_to_run_in(routine: &Routine, here: &Place) -> Option<Place> {
     let is_unplaced = routine.pause == Some(PauseReason::Off) && routine.place.is_none();
-    if is_unplaced && here.chat.0 != Platform::Web {
+    if is_unplaced && here.chat.platform() != Platform::Console {
         Some(here.clone())
     } else {
         routine.place.clone()

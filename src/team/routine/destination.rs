@@ -55,7 +55,7 @@ impl Destination {
 
         // If the account is gone, another one can reach a group, but not a direct chat.
         if config.account(&place.via).is_none() {
-            match config.account_for_bots(place.chat.0, &room.bots) {
+            match config.account_for_bots(place.chat.platform(), &room.bots) {
                 Some(account) if !place.direct => place.via = account,
                 _ => return Ok(Err(DestinationError::NoRoom)),
             }
@@ -65,7 +65,7 @@ impl Destination {
             if !access::is_lead(&mut read_only, config, peer).await? {
                 return Ok(Err(DestinationError::NotALead));
             }
-        } else if place.chat.0 != Platform::Web && !room.bots.contains(bot) {
+        } else if place.chat.platform() != Platform::Console && !room.bots.contains(bot) {
             return Ok(Err(DestinationError::NotInRoom));
         }
         Ok(Ok(Self { place, room }))
@@ -83,7 +83,8 @@ async fn find_place(
     let bot = &routine.spec.bot;
     match (&routine.spec.audience, &routine.place) {
         (Some(Audience::Lead(lead)), _) => {
-            let Some(account) = config.account_for_bots(lead.0, std::slice::from_ref(bot)) else {
+            let Some(account) = config.account_for_bots(lead.platform(), std::slice::from_ref(bot))
+            else {
                 return Ok(None);
             };
             Ok(Some(Place::direct_with(store, lead, &account).await?))
@@ -127,7 +128,7 @@ impl RoomCache {
         else {
             return Ok(None);
         };
-        let account = config.account_for_bots(group.chat.0, &group.room.bots);
+        let account = config.account_for_bots(group.chat.platform(), &group.room.bots);
         Ok(account.map(|account| Place::new(group.chat.clone(), account)))
     }
 }

@@ -222,8 +222,8 @@ impl RoutineTransaction<'_, '_> {
         let store = self.transaction.store();
         let leads = access::leads(store, self.config).await?;
         for account in &self.config.accounts {
-            let platform = account.id.0;
-            for lead in leads.iter().filter(|lead| lead.0 == platform) {
+            let platform = account.id.platform();
+            for lead in leads.iter().filter(|lead| lead.platform() == platform) {
                 let place = Place::direct_with(store, lead, &account.id).await?;
                 if Some(&place.chat) != unreachable {
                     return Ok(Some(place));

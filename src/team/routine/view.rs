@@ -129,7 +129,7 @@ impl RoutineTransaction<'_, '_> {
             let mut read_only = self.transaction.store().begin();
             return access::is_lead(&mut read_only, self.config, peer).await;
         }
-        if here.chat.0 == Platform::Web {
+        if here.chat.platform() == Platform::Console {
             return Ok(true);
         }
         let Some(routine) = routine else {
