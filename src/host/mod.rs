@@ -11,5 +11,8 @@ pub mod git;
 // Confined child processes.
 pub mod sandbox;
 
+// How tests look in source files.
+pub mod test_source;
+
 // The files beneath one folder.
 pub mod workspace;
