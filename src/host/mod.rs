@@ -11,6 +11,9 @@ pub mod git;
 // Confined child processes.
 pub mod sandbox;
 
+// Which tests a command has run.
+pub mod test_report;
+
 // How tests look in source files.
 pub mod test_source;
 
