@@ -58,7 +58,7 @@ pub use self::process::SpawnedProcess;
 use self::request::SandboxRequest;
 pub use self::session::{AgentProcessSpec, pane_command};
 use crate::base::secret::Secret;
-use crate::base::text::truncate_middle;
+use crate::base::text::truncate_output;
 use crate::config::{Credentials, Env, Network, SandboxChoice, SandboxSettings};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
@@ -195,7 +195,7 @@ impl Sandbox {
         let plan = ReaperPlan::for_trusted(&self.host, command, folder)?;
         let mut output = OutputCollector::new(usize::MAX);
         let exit = process::run(&plan, timeout, &mut output).await?;
-        let output = truncate_middle(&output.into_text(), max_output_chars);
+        let output = truncate_output(&output.into_text(), max_output_chars);
         Ok(FinishedCommand {
             exit,
             output,

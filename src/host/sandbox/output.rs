@@ -10,24 +10,22 @@ use std::path::Path;
 use super::output_files;
 use super::strip_ansi::AnsiStripper;
 use crate::base::secret::{redact, redactable_prefix_len};
+use crate::base::text::ShortOutput;
 
 /// A command that writes more is killed.
 const MAX_OUTPUT_BYTES: usize = 16 << 20;
 /// Only a secret that overlaps itself, printed over and over, can hold back this much.
 const MAX_PENDING_BYTES: usize = 256 << 10;
 
-/// Keeps the start and the end of the output in memory, and all of it in a file once it is long.
+/// Keeps the start, the end and the first errors of the output in memory, and all of it in a file
+/// once it is long.
 pub struct OutputCollector {
-    max_chars: usize,
     stripper: AnsiStripper,
     /// Text that is held back because it may be the start of a secret.
     pending: String,
-    /// Empty until the output is too long to show.
-    head: String,
-    tail: String,
+    shown: ShortOutput,
     raw_bytes: usize,
     redacted_bytes: usize,
-    redacted_chars: usize,
     /// All of the output, once it is too long to show.
     spool: Option<io::Result<File>>,
 }
@@ -35,14 +33,11 @@ pub struct OutputCollector {
 impl OutputCollector {
     pub fn new(max_chars: usize) -> Self {
         Self {
-            max_chars,
             stripper: AnsiStripper::default(),
             pending: String::new(),
-            head: String::new(),
-            tail: String::new(),
+            shown: ShortOutput::new(max_chars),
             raw_bytes: 0,
             redacted_bytes: 0,
-            redacted_chars: 0,
             spool: None,
         }
     }
@@ -64,13 +59,13 @@ impl OutputCollector {
 
     pub fn into_text(mut self) -> String {
         self.flush();
-        self.text_to_show()
+        self.shown.finish()
     }
 
     /// The text to show and, if it was cut, the name of the file in `workspace` that has it all.
     pub fn finish(mut self, workspace: &Path) -> (String, Option<String>) {
         self.flush();
-        let text = self.text_to_show();
+        let text = self.shown.finish();
         let Some(spool) = self.spool else {
             return (text, None);
         };
@@ -96,55 +91,24 @@ impl OutputCollector {
         let rest = self.pending.split_off(length);
         let text = std::mem::replace(&mut self.pending, rest);
         let text = redact(&text);
-        self.redacted_chars += text.chars().count();
         self.redacted_bytes += text.len();
-        self.tail.push_str(&text);
-        if self.redacted_chars <= self.max_chars {
+
+        // Until the first cut, nothing is in the file.
+        let unwritten_bytes = match self.spool {
+            Some(_) => 0,
+            None => self.shown.start().len(),
+        };
+        self.shown.push(&text);
+        if !self.shown.is_cut() {
             return;
         }
-
-        // Until the first cut, the tail holds everything.
-        let unwritten = if self.spool.is_none() {
-            self.head = first_chars(&self.tail, self.max_chars).into();
-            self.tail.as_str()
-        } else {
-            &text
-        };
+        let earlier = &self.shown.start()[..unwritten_bytes];
         let spool = self.spool.get_or_insert_with(output_files::create_spool);
-        if let Ok(file) = spool {
-            let written = file.write_all(unwritten.as_bytes());
-            if let Err(error) = written {
-                *spool = Err(error);
-            }
+        if let Ok(file) = spool
+            && let Err(error) = file.write_all([earlier, &text].concat().as_bytes())
+        {
+            *spool = Err(error);
         }
-        self.tail = last_chars(&self.tail, self.max_chars).into();
-    }
-
-    fn text_to_show(&self) -> String {
-        if self.redacted_chars <= self.max_chars {
-            return self.tail.clone();
-        }
-        let marker = |count: usize| format!("\n[… {count} characters left out …]\n");
-        let max_marker_chars = marker(self.redacted_chars).chars().count();
-        let shown_chars = self.max_chars.saturating_sub(max_marker_chars);
-
-        let head = first_chars(&self.head, shown_chars / 2);
-        let tail = last_chars(&self.tail, shown_chars - shown_chars / 2);
-        [head, &marker(self.redacted_chars - shown_chars), tail].concat()
-    }
-}
-
-fn first_chars(text: &str, count: usize) -> &str {
-    match text.char_indices().nth(count) {
-        Some((end, _)) => &text[..end],
-        None => text,
-    }
-}
-
-fn last_chars(text: &str, count: usize) -> &str {
-    match text.char_indices().rev().take(count).last() {
-        Some((start, _)) => &text[start..],
-        None => "",
     }
 }
 
@@ -177,6 +141,15 @@ mod tests {
             )
         );
         assert_eq!(collect(&text, 7, 0).0, "\n[… 100 characters left out …]\n");
+    }
+
+    #[test]
+    fn an_error_in_the_middle_is_shown() {
+        let passing = "test 错误 ... ok\n".repeat(9000);
+        let text = format!("{passing}error: no disk\n{passing}");
+        let (shown, saved) = collect(&text, 4099, 700);
+        assert!(shown.contains("error: no disk"), "{shown}");
+        assert_eq!(saved, Some(text));
     }
 
     #[test]

@@ -1,5 +1,10 @@
 //! Helpers for text. Limits count characters, so that no cut falls inside one.
 
+mod error_lines;
+mod output;
+
+pub use self::output::{ShortOutput, truncate_output};
+
 /// How alike two names must be for one to be suggested for the other, from 0 to 1.
 const MIN_SIMILARITY: f64 = 0.85;
 
