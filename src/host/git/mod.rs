@@ -16,7 +16,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use self::command::GitCommand;
-pub use self::diff::{ChangedFile, Diff};
+pub use self::diff::{ChangedFile, Diff, FileDiff, manifests_of};
 pub use self::mirror::Mirror;
 pub use self::programs::{FILTER_SUBCOMMAND, FilterCommand, FilterSandbox};
 pub use self::top_file::TopFile;

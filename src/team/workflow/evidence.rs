@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::flags::Flag;
+use super::flags::{DiffStats, Flag};
 use super::{Case, Flaw, Review, Severity};
 use crate::config::{Actor, MergeMode};
 
@@ -43,6 +43,8 @@ pub struct Change {
     pub commit: String,
     /// The number of changed files.
     pub files: usize,
+    #[serde(default)]
+    pub stats: DiffStats,
     pub flags: Vec<Flag>,
     /// It touches money, authentication or stored data.
     pub is_risky: bool,
@@ -50,7 +52,7 @@ pub struct Change {
     pub needs_design: bool,
     /// What in the diff needs a lead's approval.
     pub concerns: Vec<Concern>,
-    /// What a lead is shown of the diff: protected files first, then tests.
+    /// What a lead is shown of the diff: a part of each file, source first.
     pub excerpt: String,
 }
 

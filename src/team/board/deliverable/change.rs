@@ -7,7 +7,7 @@ use crate::agent::Agent;
 use crate::base::secret::{MASK, redact};
 use crate::base::text::truncate_end;
 use crate::config::{Actor, Config, Project, path_matcher};
-use crate::host::git::{self, ChangedFile, Diff, Repository};
+use crate::host::git::{self, ChangedFile, Diff, FileDiff, Repository};
 use crate::team::board::documents;
 use crate::team::board::task::Task;
 use crate::team::workflow::{Change, ReworkReason, Submission, Work, WorkflowRun, flags};
@@ -94,7 +94,7 @@ pub async fn inspect_and_commit(
         return Err("The task has no base.".into());
     };
     let base = &base.commit;
-    let mut diff = repository.diff(base, tree).await.map_err(explain)?;
+    let diff = repository.diff(base, tree).await.map_err(explain)?;
     check_content(run, &diff)?;
 
     // A stage's own limits apply only to what it has changed since the last submission.
@@ -125,7 +125,6 @@ pub async fn inspect_and_commit(
             .await
             .map_err(explain)?
     };
-    diff.patch = redact(&diff.patch).into_owned();
     let design = run.plan.design.as_ref();
     Ok(flags::inspect(commit, &diff, project, design, protected))
 }
@@ -138,11 +137,12 @@ fn check_content(run: &WorkflowRun, diff: &Diff) -> Result<(), String> {
                 .into(),
         );
     }
-    let added = || diff.patch.lines().filter(|line| line.starts_with('+'));
-    let mut removed = diff.patch.lines().filter(|line| line.starts_with('-'));
+    // Unlike the patch, these have the lines of lock files and generated files.
+    let added = || diff.file_diffs.iter().flat_map(FileDiff::added_lines);
+    let mut removed = diff.file_diffs.iter().flat_map(FileDiff::removed_lines);
 
     let had_conflict = matches!(run.work.rework_reason, Some(ReworkReason::Conflict(_)));
-    if had_conflict && added().any(adds_conflict_marker) {
+    if had_conflict && added().any(is_conflict_marker) {
         return Err("Conflict markers are left. Resolve every conflict first.".into());
     }
     if added().any(has_secret) {
@@ -157,8 +157,8 @@ fn check_content(run: &WorkflowRun, diff: &Diff) -> Result<(), String> {
     Ok(())
 }
 
-fn adds_conflict_marker(line: &str) -> bool {
-    line.starts_with("+<<<<<<< ") || line.starts_with("+>>>>>>> ")
+fn is_conflict_marker(line: &str) -> bool {
+    line.starts_with("<<<<<<< ") || line.starts_with(">>>>>>> ")
 }
 
 fn has_secret(line: &str) -> bool {
@@ -194,11 +194,8 @@ fn check_no_documents(run: &WorkflowRun, files: &[ChangedFile]) -> Result<(), St
 }
 
 fn check_size(diff: &Diff, max_lines: usize) -> Result<(), String> {
-    let changed_lines = diff.patch.lines().filter(|line| {
-        let is_file_header = line.starts_with("+++ ") || line.starts_with("--- ");
-        line.starts_with(['+', '-']) && !is_file_header
-    });
-    if diff.is_truncated || changed_lines.count() > max_lines {
+    let counts = diff.file_diffs.iter().map(|file| file.added + file.removed);
+    if diff.is_truncated || counts.sum::<usize>() > max_lines {
         return Err(format!(
             "This stage may add and remove {max_lines} lines at most. Make it smaller, or call \
              task_block."

@@ -26,6 +26,8 @@ mod sandbox_limits;
 mod agent;
 mod bot_stage;
 mod brief;
+#[allow(dead_code)]
+mod brief_diff;
 mod checkout;
 mod debate_stage;
 mod handed_in;

@@ -1,0 +1,100 @@
+//! One file's part of a diff.
+
+use super::entries::Entry;
+use super::hunks::Hunks;
+
+/// Text has at most one unreadable character in this many.
+const MIN_CHARS_PER_UNREADABLE: usize = 10;
+
+/// How one file changed. A renamed file is one of these.
+#[derive(Clone, Default)]
+pub struct FileDiff {
+    pub path: String,
+    /// The same as `path`, unless the file was renamed.
+    pub old_path: String,
+    pub is_new: bool,
+    pub is_deleted: bool,
+    /// More than its name or its mode changed.
+    pub has_new_content: bool,
+    /// A tool writes it, as with a lock file.
+    pub is_generated: bool,
+    pub is_binary: bool,
+    /// The numbers of lines.
+    pub added: usize,
+    pub removed: usize,
+    /// Its size after the change.
+    pub bytes: u64,
+    /// The lines that name the file in a patch.
+    pub header: String,
+    /// Its patch from the first `@@` line. Empty for a binary file.
+    pub hunks: String,
+    /// `hunks` lacks some or all of the changed lines, because of a size limit.
+    pub is_cut: bool,
+}
+
+impl FileDiff {
+    pub(super) fn new(entry: &Entry, is_generated: bool, mut hunks: Hunks) -> Self {
+        // One NUL byte or one attribute makes git call a file binary, and must not hide its lines.
+        let is_readable = !hunks.is_cut && looks_like_text(&hunks.text);
+        let is_binary = entry.line_counts.is_none() && !is_readable;
+        if is_binary {
+            hunks = Hunks::default();
+        }
+
+        let mut file = Self {
+            path: entry.new.path.clone(),
+            old_path: entry.old.path.clone(),
+            is_new: !entry.old.exists(),
+            is_deleted: !entry.new.exists(),
+            has_new_content: entry.has_new_content(),
+            is_generated,
+            is_binary,
+            added: 0,
+            removed: 0,
+            bytes: entry.new.bytes,
+            header: header(entry),
+            hunks: hunks.text,
+            is_cut: hunks.is_cut,
+        };
+        (file.added, file.removed) = match entry.line_counts {
+            Some(counts) => counts,
+            None => (file.added_lines().count(), file.removed_lines().count()),
+        };
+        file
+    }
+
+    pub fn added_lines(&self) -> impl Iterator<Item = &str> {
+        self.hunks.lines().filter_map(|line| line.strip_prefix('+'))
+    }
+
+    pub fn removed_lines(&self) -> impl Iterator<Item = &str> {
+        self.hunks.lines().filter_map(|line| line.strip_prefix('-'))
+    }
+
+    /// Whether readers get one line about it, and not its patch.
+    pub fn is_summed_up(&self) -> bool {
+        self.is_generated || self.is_binary
+    }
+}
+
+fn looks_like_text(text: &str) -> bool {
+    let is_unreadable =
+        |c: &char| *c == char::REPLACEMENT_CHARACTER || (c.is_control() && !c.is_whitespace());
+    let unreadable = text.chars().filter(is_unreadable).count();
+    !text.is_empty() && unreadable * MIN_CHARS_PER_UNREADABLE <= text.chars().count()
+}
+
+fn header(entry: &Entry) -> String {
+    let (old, new) = (&entry.old, &entry.new);
+    let names = format!("diff --git a/{} b/{}", old.path, new.path);
+    let names = names.replace(char::is_control, "?");
+    if !old.exists() {
+        format!("{names}\nnew file mode {}\n", new.mode)
+    } else if !new.exists() {
+        format!("{names}\ndeleted file mode {}\n", old.mode)
+    } else if old.mode != new.mode {
+        format!("{names}\nold mode {}\nnew mode {}\n", old.mode, new.mode)
+    } else {
+        format!("{names}\n")
+    }
+}
