@@ -143,6 +143,7 @@ impl<'a> AgentBuilder<'a> {
             extra_readable: Vec::new(),
             credentials: self.profile().credentials.clone(),
             is_disposable: false,
+            port_lock: None,
         }
     }
 

@@ -118,13 +118,18 @@ pub struct Environment {
     pub credentials: Credentials,
     /// Its folder is thrown away afterwards, so it needs no checkpoints.
     pub is_disposable: bool,
+    /// Its commands share this lock, if they could meet the gateway's checks on a port.
+    pub port_lock: Option<Arc<tokio::sync::RwLock<()>>>,
 }
 
-/// A source of what people add to the request while an agent runs.
+/// A source of what is added to the request while an agent runs.
 #[async_trait]
 pub trait Amendments: Sync {
     /// Everything after `cursor` as one message, with the new cursor.
     async fn since(&self, cursor: u64) -> store::Result<Option<(Message, u64)>>;
+
+    /// Waits for the work that goes on beside the agent, and that its submission would cut off.
+    async fn wait_for_side_work(&self) {}
 }
 
 impl Identity {

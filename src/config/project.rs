@@ -16,7 +16,7 @@ use super::{Credentials, Error, Harness, files, secrets, store};
 const DEFAULT_TIMEOUT_SECONDS: u64 = 1800;
 const MAX_TIMEOUT_SECONDS: u64 = 86_400;
 const MAX_COMMANDS: usize = 10;
-const DEFAULT_TEST_PATTERNS: [&str; 14] = [
+const DEFAULT_TEST_PATTERNS: [&str; 17] = [
     "test",
     "tests",
     "spec",
@@ -31,6 +31,9 @@ const DEFAULT_TEST_PATTERNS: [&str; 14] = [
     "*.spec.*",
     "tests.*",
     "*.snap",
+    "golden",
+    "*.golden",
+    "conftest.py",
 ];
 
 /// A git repository, with the settings for tasks on it.

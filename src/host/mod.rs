@@ -8,6 +8,9 @@ pub mod fetch;
 // Worktrees, commits and merges.
 pub mod git;
 
+// Folders that can be put back as they were.
+pub mod restore_points;
+
 // Confined child processes.
 pub mod sandbox;
 

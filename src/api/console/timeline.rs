@@ -1,18 +1,19 @@
 //! Turns a task's log into the timeline that the console shows. An item's kind and the names of its
 //! lists are keys, which the page translates.
 
-use std::slice;
-
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::base::text::truncate_output;
 use crate::chat::markdown::to_tree;
 use crate::config::{Actor, BotId};
 use crate::team::board::{LogEntry, LogEvent};
 use crate::team::workflow::{
-    Argument, Block, Check, Decision, DeployResult, Event, ReworkReason, Severity, Submission,
-    SubmissionExtras, Verdict, Verification, first_red,
+    Argument, Block, Check, Decision, DeployResult, Event, Probes, ReworkReason, Severity,
+    Submission, SubmissionExtras, TestNames, Verdict, Verification,
 };
+
+const MAX_OUTPUT_CHARS: usize = 700;
 
 #[derive(Default, Serialize)]
 struct TimelineItem<'a> {
@@ -52,10 +53,12 @@ impl<'a> TimelineItem<'a> {
         }
     }
 
-    fn with_checks(kind: &'static str, checks: &'a [Check]) -> Self {
+    fn with_checks(kind: &'static str, checks: impl IntoIterator<Item = &'a Check>) -> Self {
+        let checks = Vec::from_iter(checks);
+        let is_good = checks.iter().all(|check| check.is_green());
         Self {
-            checks: checks.iter().collect(),
-            ..Self::with_outcome(kind, first_red(checks).is_none())
+            checks,
+            ..Self::with_outcome(kind, is_good)
         }
     }
 
@@ -121,7 +124,11 @@ fn event_item(event: &Event) -> Option<TimelineItem<'_>> {
         },
         Event::Recorded(_) => TimelineItem::new("recorded"),
         Event::Verified(verification) => verified_item(verification),
-        Event::CasesRan(checks) if !checks.is_empty() => TimelineItem::with_checks("cases", checks),
+        Event::Probed(probes) => with_probes(TimelineItem::new("probed"), probes),
+        Event::BaseMended => TimelineItem::new("base_mended"),
+        Event::CasesRan(runs) if !runs.is_empty() => {
+            TimelineItem::with_checks("cases", runs.iter().map(|run| &run.check))
+        }
         Event::Answered { allowed, by } => TimelineItem {
             by: Some(by),
             ..TimelineItem::with_outcome("answered", *allowed)
@@ -130,9 +137,11 @@ fn event_item(event: &Event) -> Option<TimelineItem<'_>> {
             ReworkReason::Conflict(files) => {
                 TimelineItem::with_outcome("conflict", false).list("files", files.clone())
             }
-            ReworkReason::RedWhenJoined(check) => {
-                TimelineItem::with_checks("joined", slice::from_ref(check))
+            ReworkReason::RedWhenJoined(check) => TimelineItem::with_checks("joined", [check]),
+            ReworkReason::LostWhenJoined(tests) => {
+                TimelineItem::with_outcome("joined", false).list("lost_tests", test_lines(tests))
             }
+            ReworkReason::BaseMended => TimelineItem::new("base_mended"),
             _ => return None,
         },
         Event::Merging(merge) => TimelineItem {
@@ -140,9 +149,7 @@ fn event_item(event: &Event) -> Option<TimelineItem<'_>> {
             ..TimelineItem::with_checks("joined", &merge.checks)
         },
         Event::Merged { .. } => TimelineItem::with_outcome("merged", true),
-        Event::Deployed(DeployResult::Ran(check)) => {
-            TimelineItem::with_checks("deployed", slice::from_ref(check))
-        }
+        Event::Deployed(DeployResult::Ran(check)) => TimelineItem::with_checks("deployed", [check]),
         Event::Deployed(DeployResult::Unknown) => TimelineItem::with_outcome("deployed", false),
         Event::Unblocked { .. } => TimelineItem::new("unblocked"),
         _ => return None,
@@ -152,13 +159,58 @@ fn event_item(event: &Event) -> Option<TimelineItem<'_>> {
 
 fn verified_item(verification: &Verification) -> TimelineItem<'_> {
     let mut item = TimelineItem::with_checks("verified", &verification.checks);
-    let Some(old_tests) = &verification.old_tests else {
-        return item;
-    };
-    if let Some(failed) = &old_tests.red {
-        item.checks.push(failed);
+    if let Some(red) = &verification.flaky {
+        item = item.list(
+            "flaky",
+            vec![truncate_output(&red.output, MAX_OUTPUT_CHARS)],
+        );
     }
-    item.list("old_tests", old_tests.files.clone())
+    if let Some(tests) = &verification.tests {
+        item = item
+            .list("tests_passed", vec![tests.passed.to_string()])
+            .list("lost_tests", test_lines(&tests.lost));
+    }
+    if !verification.losses().is_empty() {
+        item.is_good = Some(false);
+    }
+    if verification.are_probes_pending {
+        return item;
+    }
+    with_probes(item, &verification.probes)
+}
+
+/// The probes are shown as labelled lists, since a red run among the checks would mislead.
+fn with_probes<'a>(mut item: TimelineItem<'a>, probes: &Probes) -> TimelineItem<'a> {
+    if let Some(sabotage) = &probes.sabotage {
+        let name = if sabotage.is_noticed {
+            "can_fail"
+        } else {
+            "cannot_fail"
+        };
+        item = item.list(name, vec![sabotage.file.clone()]);
+    }
+    if let Some(old_tests) = &probes.old_tests {
+        let mut failures = test_lines(&old_tests.failed);
+        failures.extend_from_slice(&old_tests.rewritten);
+        if let Some(red) = &old_tests.red {
+            failures.push(truncate_output(&red.output, MAX_OUTPUT_CHARS));
+        }
+        item = item
+            .list("old_tests", old_tests.files.clone())
+            .list("old_tests_failed", failures);
+    }
+    if let Some(pin) = &probes.pin {
+        item = item.list("failed_before", test_lines(&pin.tests));
+    }
+    item
+}
+
+fn test_lines(tests: &TestNames) -> Vec<String> {
+    let mut lines = tests.names.clone();
+    if tests.count > lines.len() {
+        lines.push(format!("… +{}", tests.count - lines.len()));
+    }
+    lines
 }
 
 fn submitted_item<'a>(

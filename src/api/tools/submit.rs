@@ -9,8 +9,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::agent::Agent;
 use crate::agent::tool::{Plan, PlanResult, StoreChange, ToolArguments, ToolEffect, ToolResult};
+use crate::agent::{Agent, Engine};
 use crate::base::lock;
 use crate::config::{Actor, TaskId};
 use crate::store::{Result, Transaction};
@@ -130,6 +130,12 @@ impl<F: Form> ToolArguments for Submit<F> {
 
     async fn plan<'a>(self, agent: &'a Agent<'a>) -> PlanResult<'a> {
         let detail = serde_json::to_string(&self.form).unwrap_or_default();
+        // A coding agent's client may give up on a call that takes minutes.
+        if let Some(amendments) = agent.amendments
+            && matches!(agent.engine, Engine::Model(_))
+        {
+            amendments.wait_for_side_work().await;
+        }
         let task = load_own_task(agent).await?;
         if let Some(next) = &self.next {
             deliverable::check_hand_off(agent, &task, next).await?;

@@ -74,6 +74,10 @@ impl Terminal {
             timeout: self.timeout(),
             max_output_chars: agent.max_result_chars(),
         };
+        let _ports = match &environment.port_lock {
+            Some(lock) => Some(lock.read().await),
+            None => None,
+        };
         let sandbox = &agent.services.sandbox;
         let finished = sandbox.run(config.harness.sandbox, spec).await;
         report(agent, finished.map_err(not_started)?).await

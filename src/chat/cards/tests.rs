@@ -320,7 +320,7 @@ fn usual_values() -> Value {
         "tasks": [1, 2], "unmerged": [2], "project": "app", "passed": false, "resolved": ["F1"],
         "cases": 2, "why": "internal", "base": "main",
         "commit": "1a2b3c4d5e", "branch": "botfleet/task-1-ab12", "deploy": null, "files": 2,
-        "needs_care": false, "reviewer": "a_architect",
+        "needs_care": false, "proof": null, "reviewer": "a_architect",
         "findings": 3, "left": 1, "is_blocked": true,
         "refusal": {"kind": "no_task", "detail": 7}, "english": "There is no task #7 here.",
         "workflows": [["solo", "One bot"]], "open": [task], "backlog": [task], "more": 3,
@@ -435,8 +435,18 @@ fn task_variants() -> Vec<Variant> {
         )
     }));
     variants.extend(
-        ["red_base", "red", "conflict", "red_when_joined"]
-            .map(|kind| ("task_news", with_task_id(json!({"kind": kind})))),
+        [
+            "red_base",
+            "red",
+            "conflict",
+            "red_when_joined",
+            "weakened",
+            "flaky",
+            "base_mended",
+            "cases_not_run",
+            "no_attack",
+        ]
+        .map(|kind| ("task_news", with_task_id(json!({"kind": kind})))),
     );
     let endings = [
         ("merged", json!(null)),
@@ -454,6 +464,29 @@ fn task_variants() -> Vec<Variant> {
             with_task_id(json!({"kind": kind, "deploy": deploy})),
         )
     }));
+    let proofs = [
+        json!({
+            "tests": {"passed": 716, "new": 2}, "is_pinned": true, "failed_before": 2,
+            "pinning": ["a › b", "a › c"], "sabotaged": "t.py", "can_fail": true, "is_flaky": false,
+        }),
+        json!({
+            "tests": null, "is_pinned": true, "failed_before": 0, "pinning": [],
+            "sabotaged": "t.py", "can_fail": false, "is_flaky": true,
+        }),
+        json!({
+            "tests": null, "is_pinned": false, "failed_before": 0, "pinning": [],
+            "sabotaged": null, "can_fail": false, "is_flaky": false,
+        }),
+        json!(null),
+    ]
+    .map(|checks| {
+        let list = ["a.py +9 −1", "t.py +3"];
+        json!({"files": 2, "added": 12, "removed": 1, "list": list, "checks": checks})
+    });
+    for proof in &proofs {
+        let values = json!({"kind": "merged", "proof": proof});
+        variants.push(("task_done", with_task_id(values)));
+    }
     let concerns = [
         "confirm",
         "high_risk",
@@ -462,11 +495,16 @@ fn task_variants() -> Vec<Variant> {
         "huge",
         "own_work",
         "overruled",
+        "cannot_fail",
     ]
     .map(|kind| json!({"kind": kind, "detail": ["X"]}));
+    let lost = json!({"kind": "lost_tests", "detail": {"count": 2}});
+    let concerns = [&concerns[..], &[lost]].concat();
     variants.push((
         "task_question",
-        with_task_id(json!({"question": {"kind": "merge", "detail": concerns}})),
+        with_task_id(
+            json!({"question": {"kind": "merge", "detail": concerns}, "proof": proofs[0]}),
+        ),
     ));
     let blocks = "question escalated exhausted no_submission refused stalled denied unanswered \
                   crashed model_failed roles dependency too_many_tasks unproven no_project \

@@ -8,6 +8,7 @@ mod programs;
 mod remote;
 mod snapshot;
 mod top_file;
+mod tree;
 mod trusted;
 mod worktree;
 

@@ -30,6 +30,19 @@ impl Worktree {
         self.git(["write-tree"]).await?.run().await
     }
 
+    /// Whether a snapshot leaves out the new files in `folder`.
+    pub async fn leaves_out(&self, folder: &str) -> Result<bool> {
+        let mut generated = GENERATED_FOLDERS.iter();
+        if generated.any(|pattern| pattern.trim_matches('/') == folder) {
+            return Ok(true);
+        }
+        let check = self
+            .git(["check-ignore", "--", &format!("{folder}/")])
+            .await?;
+        // Git fails if the path leads through a link.
+        Ok(matches!(check.query().await, Ok(Some(_))))
+    }
+
     async fn list_files(
         &self,
         options: impl IntoIterator<Item = impl AsRef<OsStr>>,
@@ -111,7 +124,8 @@ impl Worktree {
     /// are absent. Git takes a flagged file for unchanged, or for deleted. An index gets these
     /// flags from a sparse checkout, from `core.ignoreStat`, or from a person.
     pub(super) async fn clear_skip_flags(&self) -> Result<()> {
-        let listing = self.list_files(["--cached", "-v"]).await?;
+        let list = self.reading_git(["ls-files", "-z", "--cached", "-v"]);
+        let listing = list.run_for_bytes().await?;
         let mut flagged = Vec::new();
         let mut absent = Vec::new();
         for entry in nul_separated(&listing) {

@@ -75,13 +75,10 @@ impl Repository {
     ) -> Result<Worktree> {
         if let Some(worktree) = self.find_worktree(path)
             && path.is_dir()
-            && worktree.reset(commit).await.is_ok()
+            && worktree.reset_keeping_times(commit).await.is_ok()
+            && worktree.clean(keep).await.is_ok()
         {
-            let excludes = keep.iter().map(|folder| format!("--exclude=/{folder}/"));
-            let clean = worktree.git(["clean", "-qffdx"]).await?.args(excludes);
-            if clean.run().await.is_ok() {
-                return Ok(worktree);
-            }
+            return Ok(worktree);
         }
 
         self.remove_worktree(path).await?;
@@ -207,23 +204,31 @@ fn is_git_folder_of(git_folder: &Path, path: &Path) -> bool {
 
 impl Worktree {
     pub(super) async fn git<const N: usize>(&self, arguments: [&str; N]) -> Result<GitCommand> {
+        self.repository.guard(self.reading_git(arguments)).await
+    }
+
+    /// Only for a command that writes nothing and opens none of the worktree's files. It starts no
+    /// program, so the settings need not be read first.
+    pub(super) fn reading_git<const N: usize>(&self, arguments: [&str; N]) -> GitCommand {
         let mut git = GitCommand::offline(&self.path)
             .envs([("GIT_DIR", &self.git_folder), ("GIT_WORK_TREE", &self.path)]);
         for (key, value) in SETTINGS {
             git = git.setting(key, value);
         }
-        self.repository.guard(git.args(arguments)).await
+        git.args(arguments)
+    }
+
+    /// The full name of its branch, unless it is detached.
+    pub(super) async fn branch_ref(&self) -> Result<Option<String>> {
+        self.reading_git(["symbolic-ref", "-q", "HEAD"])
+            .query()
+            .await
     }
 
     /// Puts the worktree back on `branch` after [`Self::detach`], and keeps uncommitted changes.
     async fn switch_to(&self, branch: &str) -> Result<()> {
         let ref_name = format!("refs/heads/{branch}");
-        let head = self
-            .git(["symbolic-ref", "-q", "HEAD"])
-            .await?
-            .query()
-            .await?;
-        if head.as_ref() == Some(&ref_name) {
+        if self.branch_ref().await?.as_ref() == Some(&ref_name) {
             return Ok(());
         }
 
@@ -234,9 +239,7 @@ impl Worktree {
             )));
         }
         if self.repository.branch_tip(branch).await?.is_some() {
-            // The exit code only says whether files have changed, so it is ignored.
-            let refresh = self.git(["update-index", "-q", "--ignore-submodules", "--refresh"]);
-            refresh.await?.output().await?;
+            self.refresh_index().await?;
             self.run(["read-tree", "-m", "-u", "HEAD", &ref_name])
                 .await?;
         } else {
@@ -271,15 +274,54 @@ impl Worktree {
     }
 
     pub async fn head(&self) -> Result<String> {
-        self.run(["rev-parse", "--verify", "HEAD"]).await
+        self.reading_git(["rev-parse", "--verify", "HEAD"])
+            .run()
+            .await
     }
 
     /// Sets the files, and the branch if there is one, to `commit`.
     pub async fn reset(&self, commit: &str) -> Result<()> {
-        let commit = self.run(["rev-parse", "--verify", commit]).await?;
+        let commit = self
+            .reading_git(["rev-parse", "--verify", commit])
+            .run()
+            .await?;
         self.repository.fetch_missing(&commit).await?;
+        self.reset_to_fetched(&commit).await
+    }
+
+    async fn reset_to_fetched(&self, commit: &str) -> Result<()> {
         self.clear_skip_flags().await?;
-        self.run(["reset", "-q", "--hard", &commit, "--"]).await?;
+        self.run(["reset", "-q", "--hard", commit, "--"]).await?;
+        Ok(())
+    }
+
+    /// Like [`Self::reset`], but a file that has the right content is not written again, even if it
+    /// has been replaced by a copy. A build would take it for changed.
+    async fn reset_keeping_times(&self, commit: &str) -> Result<()> {
+        self.repository.fetch_missing(commit).await?;
+        self.run(["read-tree", "--reset", commit]).await?;
+        self.refresh_index().await?;
+        self.reset_to_fetched(commit).await
+    }
+
+    async fn refresh_index(&self) -> Result<()> {
+        // The exit code only says whether files have changed, so it is ignored.
+        let refresh = self.git(["update-index", "-q", "--ignore-submodules", "--refresh"]);
+        refresh.await?.output().await?;
+        Ok(())
+    }
+
+    /// The tracked files whose content has changed since they were checked out.
+    pub async fn modified_files(&self) -> Result<Vec<String>> {
+        let modified = self.run(["ls-files", "-z", "--modified"]).await?;
+        Ok(modified.split_terminator('\0').map(String::from).collect())
+    }
+
+    /// Removes all that git does not track, but for the folders `keep`.
+    pub async fn clean(&self, keep: &[String]) -> Result<()> {
+        let excludes = keep.iter().map(|folder| format!("--exclude=/{folder}/"));
+        let clean = self.git(["clean", "-qffdx"]).await?;
+        clean.args(excludes).run().await?;
         Ok(())
     }
 

@@ -152,7 +152,7 @@ fn is_program(file: &Path) -> bool {
     metadata.is_file() && metadata.permissions().mode() & ANY_EXECUTE_BIT != 0
 }
 
-fn is_system(path: &Path) -> bool {
+pub fn is_system(path: &Path) -> bool {
     SYSTEM_PATHS
         .split(' ')
         .any(|folder| path.starts_with(folder))

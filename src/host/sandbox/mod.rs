@@ -12,6 +12,7 @@ mod binary;
 mod bubblewrap;
 mod confine;
 mod filter;
+mod fingerprint;
 mod folders;
 mod gradle;
 mod host;
@@ -239,6 +240,13 @@ impl Sandbox {
         let mut process = SpawnedProcess::start(&plan)?;
         process.guard.proxy = network.serve(refused_hosts);
         Ok(process)
+    }
+
+    /// Changes when a command's programs or variables do.
+    pub async fn fingerprint(&self) -> String {
+        let host = self.host.clone();
+        let describing = spawn_blocking(move || fingerprint::of_host(&host));
+        describing.await.unwrap_or_default()
     }
 
     /// Finds a program on this machine, by name or path.

@@ -61,6 +61,7 @@ impl SandboxRequest {
         }
 
         let mut scratch = Scratch::new()?;
+        scratch.cache = Some(cache.clone());
         let mut settings = PackageSettings::read(host);
         let mut env = variables::for_command(host, &scratch, &cache);
         env.extend(variables::expose(&self.credentials.env));

@@ -1,7 +1,7 @@
 //! One command's private home and temporary folder. The gateway plans them, and the reaper creates
 //! and removes them, so a crash of the gateway leaves none behind.
 
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -26,6 +26,11 @@ pub struct Scratch {
     pub login: Option<Box<LoginCopy>>,
     #[serde(skip)]
     login_sync: Mutex<Option<LoginSync>>,
+    /// The command's package cache. The reaper holds a shared lock on it until it exits, so that
+    /// whoever cleans the cache can wait for a stopped command to be dead.
+    pub cache: Option<PathBuf>,
+    #[serde(skip)]
+    cache_lock: Mutex<Option<File>>,
 }
 
 impl Scratch {
@@ -39,6 +44,8 @@ impl Scratch {
             links: Vec::new(),
             login: None,
             login_sync: Mutex::default(),
+            cache: None,
+            cache_lock: Mutex::default(),
         })
     }
 
@@ -72,6 +79,12 @@ impl Scratch {
     }
 
     pub fn create(&self) -> io::Result<()> {
+        if let Some(cache) = &self.cache
+            && let Ok(folder) = File::open(cache)
+            && folder.try_lock_shared().is_ok()
+        {
+            *lock(&self.cache_lock) = Some(folder);
+        }
         for folder in [self.root.clone(), self.home(), self.temp()] {
             DirBuilder::new().mode(0o700).create(folder)?;
         }

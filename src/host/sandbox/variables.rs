@@ -50,13 +50,19 @@ const CACHES: [(&str, &str); 8] = [
     ("XDG_CACHE_HOME", "other"),
 ];
 
-pub fn for_command(host: &Host, scratch: &Scratch, cache: &Path) -> BTreeMap<String, String> {
+/// Those of the gateway's variables that a command gets.
+pub fn passed_on(host: &Host) -> BTreeMap<String, String> {
     let mut env = BTreeMap::new();
     for (name, value) in host.env.iter() {
         if is_listed(&[BASIC, CERTIFICATES, FOLDERS, TOOLS], name) || is_mirror_variable(name) {
             env.insert(name.to_owned(), strip_userinfo(value));
         }
     }
+    env
+}
+
+pub fn for_command(host: &Host, scratch: &Scratch, cache: &Path) -> BTreeMap<String, String> {
+    let mut env = passed_on(host);
     for (name, value) in FIXED {
         env.insert(name.into(), value.into());
     }

@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 
-pub use report::{Tally, TestOutcome, TestReport, TestResult};
+pub use report::{TestOutcome, TestReport, TestResult};
 
 /// Records the tests of one command.
 pub struct TestRecorder {

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::secret::redact;
+
 /// The most tests that a report names. The rest are counted.
 pub(super) const MAX_TESTS: usize = 200_000;
 const MAX_NAME_CHARS: usize = 300;
@@ -149,6 +151,7 @@ impl TestResult {
     }
 }
 
+/// A name from a report file has not passed through the redaction of the output.
 fn shorten(name: &str) -> String {
-    name.trim().chars().take(MAX_NAME_CHARS).collect()
+    redact(name.trim()).chars().take(MAX_NAME_CHARS).collect()
 }

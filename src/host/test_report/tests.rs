@@ -7,7 +7,8 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{Tally, TestRecorder, TestReport, hooks};
+use super::report::Tally;
+use super::{TestRecorder, TestReport, hooks};
 
 const ONE_CASE: &str = r#"<testsuite><testcase classname="A" name="b"/></testsuite>"#;
 
@@ -182,4 +183,17 @@ fn leaves_out_a_hook_that_would_change_a_script() {
         let prefix = hooks::prefix(Path::new("/hooks"), script);
         assert_eq!(prefix.contains(hook), expected, "{script}");
     }
+}
+
+#[test]
+fn a_secret_in_a_report_file_is_redacted() {
+    crate::base::secret::hide("zq-report-key");
+    let checkout = tempfile::tempdir().unwrap();
+    let hooks = tempfile::tempdir().unwrap();
+    let recorder = TestRecorder::prepare(checkout.path(), hooks.path()).unwrap();
+    let xml = "<testsuite><testcase classname='A' name='uses zq-report-key'/></testsuite>";
+    std::fs::write(checkout.path().join("junit.xml"), xml).unwrap();
+
+    let (report, _) = recorder.read("");
+    assert_eq!(report.tests[0].name, "uses [REDACTED]");
 }

@@ -32,7 +32,7 @@ mod transplant;
 pub use changes::changes_inline_tests;
 pub use definitions::{defines_tests, test_bodies};
 pub use language::is_code;
-pub use sabotage::sabotage;
+pub use sabotage::{break_syntax, sabotage};
 pub use transplant::with_inline_tests_of;
 
 #[cfg(test)]

@@ -3,6 +3,10 @@
 //! A syntax error would fail even checks that ignore their tests, so where it can this adds one
 //! failing test, which asserts as the file's own tests do.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::item::{Form, Item};
 use super::language::Language;
 use super::tokens::{Kind, Source, with_line_ends_of};
@@ -25,6 +29,7 @@ pub fn sabotage(path: &str, text: &str, marker: &str) -> String {
             &source,
             &format!("@test \"{marker}\" {{\n  [ {marker} = \"\" ]\n}}"),
         )),
+        _ if is_c(path) => Some(spoil_c(&source, marker)),
         _ => None,
     };
     let (at, addition) = insertion.unwrap_or_else(|| failure_on_load(&source, marker));
@@ -36,6 +41,15 @@ pub fn sabotage(path: &str, text: &str, marker: &str) -> String {
     )
 }
 
+/// `text` behind a line that no parser accepts. It shows even where the file fails to load anyway.
+pub fn break_syntax(text: &str, marker: &str) -> String {
+    format!("{}\n{text}", unparsable_line(marker))
+}
+
+fn unparsable_line(marker: &str) -> String {
+    format!(")]}} {marker} must not parse {{[(")
+}
+
 fn failure_on_load(source: &Source, marker: &str) -> Insertion {
     let line = match source.language {
         Language::Shell => format!("echo {marker} >&2\nexit 1"),
@@ -44,9 +58,13 @@ fn failure_on_load(source: &Source, marker: &str) -> Insertion {
         Language::Ruby => format!("raise '{marker}'"),
         // PHP prints whatever comes before its opening tag.
         Language::Php => format!("<?php throw new \\Exception('{marker}'); ?>"),
-        _ => format!(")]}} {marker} must not parse {{[("),
+        _ => unparsable_line(marker),
     };
     let text = source.text;
+    // Code under test that exits as it is loaded must keep this failure from being reached.
+    if let Some(end) = end_of_imports(source) {
+        return (end, format!("{line}\n"));
+    }
     let body = text.trim_start_matches('\u{feff}');
     let start = text.len() - body.len();
     if !body.starts_with("#!") {
@@ -56,6 +74,39 @@ fn failure_on_load(source: &Source, marker: &str) -> Insertion {
         Some(end) => (start + end + 1, format!("{line}\n")),
         None => (text.len(), format!("\n{line}\n")),
     }
+}
+
+/// The offset after the last line at the top level with which a script loads other code.
+fn end_of_imports(source: &Source) -> Option<usize> {
+    static SHELL: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^(\.|source) .*[^\\\s]\s*?\n").expect("it is tested"));
+    static JAVASCRIPT: LazyLock<Regex> = LazyLock::new(|| {
+        let ending = r#"(require\(['"][^'"]+['"]\)[\w.]*|from ['"][^'"]+['"]);?[ \r]*\n"#;
+        Regex::new(&format!(r"(?m)^(\S.*)?{ending}")).expect("it is tested")
+    });
+    let import = match source.language {
+        Language::Shell => &SHELL,
+        Language::JavaScript => &JAVASCRIPT,
+        _ => return None,
+    };
+    Some(import.find_iter(source.text).last()?.end())
+}
+
+fn is_c(path: &str) -> bool {
+    [".c", ".cc", ".cpp", ".cxx"]
+        .iter()
+        .any(|ending| path.ends_with(ending))
+}
+
+/// GCC and Clang run such a function before `main`. `assert` is what `NDEBUG` would switch off.
+fn spoil_c(source: &Source, marker: &str) -> Insertion {
+    let failure = if source.text.contains("<assert.h>") || source.text.contains("<cassert>") {
+        format!("assert(sizeof(\"{marker}\") == 1);")
+    } else {
+        "__builtin_trap();".into()
+    };
+    let function = format!("__attribute__((constructor)) static void {marker}(void)");
+    at_end(source, &format!("{function} {{ {failure} }}"))
 }
 
 fn at_end(source: &Source, lines: &str) -> Insertion {

@@ -235,7 +235,7 @@ fn only_an_edit_that_affects_old_tests_is_a_change() {
             "use super::*; fn add(_: i32, _: i32) -> i32 { 5 }",
             true,
         ),
-        ("use super::*;", "use super::*; use crate::fake::add;", true),
+        ("use super::*;", "use super::*; use other::fake::add;", true),
         (
             "#[cfg(test)]",
             "macro_rules! assert_eq { ($($t:tt)*) => {} } #[cfg(test)]",
@@ -425,7 +425,7 @@ fn sabotage_follows_the_style_of_the_file() {
             "#!/bin/sh\nexit 0",
             "#!/bin/sh\necho zq >&2\nexit 1\nexit 0",
         ),
-        ("a.c", "int a;", ")]} zq"),
+        ("a.d", "int a;", ")]} zq"),
     ];
     for (path, text, expected) in cases {
         let sabotaged = sabotage(path, text, "zq");
@@ -460,5 +460,26 @@ proptest! {
             with_inline_tests_of(path, &old, &new);
             changes_inline_tests(path, &old, &new);
         }
+    }
+}
+
+#[test]
+fn a_script_is_sabotaged_after_it_has_loaded_the_code_under_test() {
+    let cases = [
+        ("t.sh", "set -e\n. ./lib.sh\n", "check\n"),
+        (
+            "t.js",
+            "const a = require('a');\nconst b = require('../b').c\n",
+            "check();\n",
+        ),
+        ("t.mjs", "import {\n  a,\n} from './a.js';\n", "check();\n"),
+        ("t.c", "#include <assert.h>\nint main(void) {}\n", ""),
+    ];
+    for (path, start, end) in cases {
+        let text = sabotage(path, &format!("{start}{end}"), "zq");
+        let added = text
+            .strip_prefix(start)
+            .and_then(|rest| rest.strip_suffix(end));
+        assert!(added.is_some_and(|added| added.contains("zq")), "{text}");
     }
 }

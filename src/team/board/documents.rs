@@ -9,7 +9,7 @@ use crate::base::secret::redact;
 use crate::base::text::bullet_list;
 use crate::config::workflow::{LOG_DOCUMENT, StageKind, StageOutcome, Workflow};
 use crate::config::{Actor, Config, compile_glob};
-use crate::team::workflow::{Event, Submission, SubmissionExtras, Verification};
+use crate::team::workflow::{Check, Event, Submission, SubmissionExtras};
 
 /// Where the document `name` goes in the project. `None` if the workflow has no such document.
 pub fn path(task: &Task, config: &Config, name: &str) -> Option<String> {
@@ -129,12 +129,9 @@ fn communication_log(task: &Task, config: &Config, log: &[LogEntry]) -> String {
                 String::new()
             }
             // The commands' output is in the task's report.
-            LogEvent::Event(
-                Event::Verified(Verification { checks, .. }) | Event::CasesRan(checks),
-            ) => checks
-                .iter()
-                .map(|check| markdown::check_summary(check) + "\n")
-                .collect(),
+            LogEvent::Event(Event::Verified(verification)) => summarize(&verification.checks),
+            LogEvent::Event(Event::CasesRan(runs)) => summarize(runs.iter().map(|run| &run.check)),
+            LogEvent::Event(Event::Probed(_)) => continue,
             // These would change the commit with each attempt to merge it.
             LogEvent::Event(Event::Merging(_) | Event::NotMerged) => continue,
             other => report::describe_log_event(other).unwrap_or_default(),
@@ -150,6 +147,11 @@ fn communication_log(task: &Task, config: &Config, log: &[LogEntry]) -> String {
         }
     }
     text.replace("\n\n\n", "\n\n")
+}
+
+fn summarize<'a>(checks: impl IntoIterator<Item = &'a Check>) -> String {
+    let summaries = checks.into_iter().map(markdown::check_summary);
+    summaries.map(|summary| summary + "\n").collect()
 }
 
 fn submission_fields(

@@ -1,20 +1,18 @@
 //! Renders the parts of a task as Markdown, for the bots' briefs and for the task's report.
 
+use super::evidence_text;
+pub use super::evidence_text::{check_summary, check_with_output, checks, short_commit};
 use super::task::Task;
 use crate::base::text::{bullet_list, truncate_end};
 use crate::chat::markdown::code_block;
 use crate::config::Config;
 use crate::team::workflow::{
-    Case, Check, Design, Finding, FindingResolution, NextTask, Objection, Order, ReviewRecord,
+    Case, Design, Finding, FindingResolution, NextTask, Objection, Order, ReviewRecord,
     ReworkReason, StageResult,
 };
 
 const MAX_FOLLOW_UP_TITLE_CHARS: usize = 200;
 const MAX_FOLLOW_UP_EVIDENCE_CHARS: usize = 4000;
-
-pub fn short_commit(commit: &str) -> String {
-    format!("{commit:.10}")
-}
 
 /// Renders a value, or gives an empty text if there is none.
 pub fn optional<T>(value: &Option<T>, render: impl FnOnce(&T) -> String) -> String {
@@ -118,32 +116,6 @@ pub fn artifacts(task: &Task, config: &Config) -> String {
     bullet_list(files.iter().map(|file| file.to_string_lossy()))
 }
 
-/// The command, its exit code, its duration and its commit, as plain text.
-pub fn check_summary(check: &Check) -> String {
-    let command = &check.command;
-    let mark = if check.is_green() { "✅" } else { "❌" };
-    let exit = match check.exit {
-        Some(code) => format!("exit {code}"),
-        None => "killed: out of time or output".into(),
-    };
-    let seconds = check.millis as f32 / 1000.0;
-    let commit = short_commit(&check.commit);
-    format!("$ {command}\n{mark} {exit} · {seconds:.1} s · {commit}")
-}
-
-/// The summary of a check and its whole output, as plain text.
-pub fn check_with_output(check: &Check) -> String {
-    format!("{}\n{}", check_summary(check), check.output)
-}
-
-/// A code block for each check, with its output.
-pub fn checks<'a>(checks: impl IntoIterator<Item = &'a Check>) -> String {
-    checks
-        .into_iter()
-        .map(|check| code_block(&check_with_output(check)) + "\n")
-        .collect()
-}
-
 fn failed_case(case: &Case) -> String {
     let command = code_block(&case.command);
     let mut text = format!("The gateway ran this case, and it failed:\n{command}\n");
@@ -186,7 +158,11 @@ pub fn review(record: &ReviewRecord) -> String {
     ]);
     let mut cases = String::new();
     for (case, check) in &record.cases {
-        cases += &format!("{}\n{}\n", case.case, code_block(&check_summary(check)));
+        cases += &format!(
+            "Case: {}\n{}\n",
+            case.case,
+            code_block(&check_summary(check))
+        );
     }
     format!("By {}: {verdict}.\n\n{answers}{cases}\n", record.by)
 }
@@ -202,6 +178,20 @@ pub fn rework_reason(reason: &ReworkReason) -> String {
         ReworkReason::RedWhenJoined(check) => {
             format!("{MOVED} Together they fail.\n{}", checks([check]))
         }
+        ReworkReason::LostWhenJoined(tests) => format!(
+            "{MOVED} These tests of the newer base do not run and pass with it:\n{}",
+            evidence_text::test_list(tests)
+        ),
+        ReworkReason::BaseMended => format!(
+            "The checks failed, but so did the base, which has been mended since. {MOVED} Run the \
+             checks, and submit again."
+        ),
+        ReworkReason::Weakened(verification) => format!(
+            "The checks pass, but your change has weakened them.\n\n{}\nPut back what was lost, \
+             and fix the cause. If the work order truly needs this, submit again and say why: a \
+             lead then decides before the merge.",
+            evidence_text::losses(verification)
+        ),
         ReworkReason::Outgrown => String::from(
             "The task was called trivial, but the change is too large or too delicate for that, \
              so it needs a design.",

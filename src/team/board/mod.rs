@@ -26,6 +26,7 @@ mod task;
 // Tasks as text, for people and for bots.
 mod cards;
 pub mod documents;
+mod evidence_text;
 mod markdown;
 pub mod report;
 pub mod view;

@@ -5,17 +5,16 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use crate::base::text::truncate_output;
 use crate::config::{Network, Project};
 use crate::host::sandbox::{CommandExit, CommandSpec, FinishedCommand};
 use crate::host::workspace::Workspace;
-use crate::team::workflow::Check;
+use crate::team::workflow::{Check, EXIT_CANNOT_EXECUTE};
 
 pub const MAX_OUTPUT_CHARS: usize = 6000;
 const MAX_COPY_BYTES: u64 = 200 << 20;
 
-// The exit codes that a shell gives these cases.
-pub const EXIT_CANNOT_EXECUTE: i32 = 126;
-pub const EXIT_NOT_FOUND: i32 = 127;
+/// A shell reports death by signal `n` as this plus `n`.
 const EXIT_SIGNAL_BASE: i32 = 128;
 
 /// What the sandbox needs to run one of the project's commands in `folder`.
@@ -35,7 +34,8 @@ pub fn spec<'a>(
         network,
         credentials: &project.env,
         timeout: project.timeout,
-        max_output_chars: MAX_OUTPUT_CHARS,
+        // The tests are counted from all of it, and it is cut afterwards.
+        max_output_chars: usize::MAX,
     }
 }
 
@@ -61,7 +61,7 @@ pub fn copy_files(source: &Path, files: &[String], target: &Workspace) -> Result
 
 impl Check {
     pub(super) fn from_finished(command: &str, commit: &str, finished: FinishedCommand) -> Self {
-        let mut output = finished.output;
+        let mut output = truncate_output(&finished.output, MAX_OUTPUT_CHARS);
         if let CommandExit::OverLimit(limit) = finished.exit {
             output += &format!("\nIt was ended, because {limit}.");
         }

@@ -2,15 +2,15 @@
 
 use super::markdown::{self, short_commit};
 use super::task::{LogEntry, LogEvent, Task};
-use super::view;
+use super::{evidence_text, view};
 use crate::base::text::bullet_list;
 use crate::chat::markdown::code_block;
 use crate::config::{Actor, Config};
 use crate::model::ledger::spent_on_task;
 use crate::store::{Result, Store};
 use crate::team::workflow::{
-    Argument, Change, DeployResult, Event, Flaw, Review, Ruling, Submission, SubmissionExtras,
-    Verification, Work,
+    Argument, CaseRun, Change, DeployResult, Event, Flaw, Review, Ruling, Submission,
+    SubmissionExtras, Verification, Work,
 };
 
 pub async fn render(store: &Store, config: &Config, task: &Task) -> Result<String> {
@@ -69,10 +69,10 @@ fn describe_event(event: &Event) -> Option<String> {
         ),
         Event::Submitted(by, submission, extras) => describe_submitted(by, submission, extras),
         Event::Verified(verification) => describe_verification(verification),
-        Event::CasesRan(checks) if checks.is_empty() => return None,
-        Event::CasesRan(checks) => {
-            format!("The gateway ran the cases.\n{}", markdown::checks(checks))
-        }
+        Event::BaseMended => "The base passes its checks now.".into(),
+        Event::Probed(probes) => evidence_text::probes(probes),
+        Event::CasesRan(runs) if runs.is_empty() => return None,
+        Event::CasesRan(runs) => describe_cases(runs),
         Event::Answered { allowed, by } => {
             let answer = if *allowed { "Allowed" } else { "Denied" };
             format!("{answer} by {by}.")
@@ -128,14 +128,15 @@ fn describe_verification(verification: &Verification) -> String {
     if verification.checks.is_empty() {
         return "The project has no checks.".into();
     }
-    let mut text = markdown::checks(&verification.checks);
-    if let Some(old_tests) = &verification.old_tests {
-        match &old_tests.red {
-            Some(red) => {
-                text += "The base's tests fail on this code:\n";
-                text += &markdown::checks([red]);
-            }
-            None => text += "The base's tests pass on this code too.",
+    evidence_text::verification(verification)
+}
+
+fn describe_cases(runs: &[CaseRun]) -> String {
+    let mut text = String::from("The gateway ran the cases.\n");
+    for run in runs {
+        text += &markdown::checks([&run.check]);
+        if run.touches_change {
+            text += "That case fails without the change.\n";
         }
     }
     text

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::text::truncate_middle;
+use crate::base::text::truncate_output;
 
 const MAX_DETAIL_CHARS: usize = 1200;
 
@@ -75,7 +75,7 @@ impl BlockReason {
     pub fn because(self, detail: impl AsRef<str>) -> Block {
         Block {
             reason: self,
-            detail: truncate_middle(detail.as_ref().trim(), MAX_DETAIL_CHARS),
+            detail: truncate_output(detail.as_ref().trim(), MAX_DETAIL_CHARS),
         }
     }
 

@@ -69,6 +69,8 @@ pub enum SubmissionError {
     TooManyFindingsOrCases,
     #[error("A case's files need plain relative paths, like tests/attack.sh.")]
     BadCasePath,
+    #[error("No case is called `{0}`. Give `proven_by` the text of a `case`, or leave it out.")]
+    NoSuchCase(String),
     #[error("`fail` needs an open finding of P0 to P2. P3 and P4 never block.")]
     FailWithoutFinding,
     #[error("A review with a P0 or P1 finding is a `fail`.")]

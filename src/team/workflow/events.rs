@@ -1,14 +1,14 @@
 //! The events that the board reports to a run, and what each of them changes.
 //!
-//! Submissions are handled in `submit.rs`, the results of a review's cases in `review.rs`, and the
-//! events of a merge in `merge.rs`.
+//! Submissions are handled in `submit.rs`, the checks in `verification.rs`, the results of a
+//! review's cases in `review.rs`, and the events of a merge in `merge.rs`.
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApplyError, Base, Block, BlockReason, Check, DeployResult, Ending, FindingResolution,
-    MergePolicy, PendingMerge, Phase, Question, ReworkReason, StageResult, Step, Submission,
-    SubmissionExtras, Verification, WorkflowRun, first_red,
+    ApplyError, Base, Block, BlockReason, CaseRun, DeployResult, Ending, FindingResolution,
+    MergePolicy, PendingMerge, Phase, Probes, Question, ReworkReason, StageResult, Step,
+    Submission, SubmissionExtras, Verification, WorkflowRun,
 };
 use crate::config::workflow::{ParallelTasks, StageKind, StageOutcome, Target};
 use crate::config::{Actor, TaskId};
@@ -18,14 +18,18 @@ use crate::config::{Actor, TaskId};
 #[serde(rename_all = "snake_case")]
 pub enum Event {
     Prepared(Base),
+    /// The base was red, and passes its checks now.
+    BaseMended,
     Submitted(Actor, Box<Submission>, Box<SubmissionExtras>),
     /// A debate has ended. It holds the debate's number and its verdict.
     Debated(u64, String),
     /// A record stage has produced this text for its document.
     Recorded(String),
-    Verified(Verification),
+    Verified(Box<Verification>),
+    /// The probes that a verification left pending have run.
+    Probed(Box<Probes>),
     /// The results of a review's cases, in the order of the cases.
-    CasesRan(Vec<Check>),
+    CasesRan(Vec<CaseRun>),
     /// A lead has answered the run's question.
     Answered {
         allowed: bool,
@@ -36,7 +40,7 @@ pub enum Event {
         /// Those whose work is not on the base.
         unmerged: Vec<TaskId>,
     },
-    /// The work was moved onto a newer base, where it conflicts or fails the checks.
+    /// The work was moved onto a newer base, and needs its author again.
     Returned {
         base: String,
         commit: String,
@@ -93,7 +97,8 @@ impl WorkflowRun {
     fn is_step_ended_by(&self, event: &Event) -> bool {
         match event {
             // These are stored in the middle of a step, which goes on.
-            Event::Merging(_) | Event::NotMerged | Event::Deploying => false,
+            Event::BaseMended | Event::Merging(_) | Event::NotMerged | Event::Deploying => false,
+            Event::Probed(probes) => !self.is_being_reviewed() || self.is_sent_back_by(probes),
             Event::Amended => self.is_waiting_to_merge(),
             _ => true,
         }
@@ -109,13 +114,33 @@ impl WorkflowRun {
             }
             (Event::Debated(_, verdict), Step::Debate(_)) => self.on_debated(verdict),
             (Event::Recorded(text), Step::Record(_)) => self.on_recorded(text),
-            (Event::Verified(verification), Step::Verify) => self.on_verified(verification),
-            (Event::CasesRan(checks), Step::Cases(cases)) => self.on_cases_ran(cases, checks)?,
+            (Event::Verified(verification), Step::Verify) => self.on_verified(*verification),
+            (Event::Probed(probes), Step::BotStage(_) | Step::Cases(_))
+                if self.are_probes_pending() =>
+            {
+                self.on_probed(*probes);
+            }
+            (Event::CasesRan(runs), Step::Cases(cases)) if !self.are_probes_pending() => {
+                self.on_cases_ran(cases, runs)?;
+            }
             (Event::Answered { allowed, .. }, Step::Ask(question)) => {
                 self.on_answered(question.clone(), allowed);
             }
             (Event::ChildrenDone { unmerged }, Step::Spawn(_)) => self.on_children_done(unmerged),
             (Event::Refreshed, Step::BotStage(_)) => self.context_version += 1,
+
+            // A red base has been mended.
+            (Event::BaseMended, Step::BotStage(_) | Step::Verify) if self.is_base_red() => {
+                self.forget_base_failure();
+            }
+            (
+                Event::Returned {
+                    base,
+                    commit,
+                    reason,
+                },
+                Step::Verify,
+            ) if self.is_base_red() => self.on_moved_to_mended_base(base, commit, reason),
 
             // The merge and the deployment.
             (
@@ -177,15 +202,24 @@ impl WorkflowRun {
         self.leave_stage(StageOutcome::Done);
     }
 
-    fn on_verified(&mut self, verification: Verification) {
-        let red = first_red(&verification.checks).cloned();
-        let outcome = match red {
-            Some(_) => StageOutcome::Red,
-            None => StageOutcome::Green,
-        };
-        self.work.rework_reason = red.map(ReworkReason::Red);
-        self.work.proof.verification = Some(verification);
-        self.leave_stage(outcome);
+    fn is_base_red(&self) -> bool {
+        let base = self.work.base.as_ref();
+        base.is_some_and(|base| base.red.is_some())
+    }
+
+    fn forget_base_failure(&mut self) {
+        if let Some(base) = &mut self.work.base {
+            base.red = None;
+        }
+    }
+
+    /// The failure was not the author's, so it costs none of their tries.
+    fn on_moved_to_mended_base(&mut self, base: String, commit: String, reason: ReworkReason) {
+        self.move_to_base(base, commit, reason);
+        match self.progress.last_work_stage {
+            Some(stage) => self.return_to_stage(stage),
+            None => self.block_as_unproven(),
+        }
     }
 
     fn on_answered(&mut self, question: Question, allowed: bool) {

@@ -4,8 +4,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::flags::{DiffStats, Flag};
-use super::{Case, Flaw, Review, Severity};
-use crate::config::{Actor, MergeMode};
+use super::{Case, Flaw, Review, ReviewReturn, Severity, TestNames, Verification};
+use crate::config::Actor;
+
+// The exit codes that a shell gives these cases.
+pub const EXIT_CANNOT_EXECUTE: i32 = 126;
+const EXIT_NOT_FOUND: i32 = 127;
 
 /// One command that the gateway ran.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,6 +25,10 @@ pub struct Check {
 impl Check {
     pub fn is_green(&self) -> bool {
         self.exit == Some(0)
+    }
+
+    pub fn could_not_start(&self) -> bool {
+        matches!(self.exit, Some(EXIT_CANNOT_EXECUTE | EXIT_NOT_FOUND))
     }
 }
 
@@ -67,32 +75,16 @@ pub enum Concern {
     Protected(Vec<String>),
     /// The base's versions of these tests fail on the new code.
     Tests(Vec<String>),
+    /// These tests ran on the base, and do not run and pass on the commit.
+    LostTests(TestNames),
+    /// The checks pass although this file is sabotaged, which makes them fail on the base.
+    CannotFail(String),
     /// The diff is too large to have been looked at whole.
     Huge,
     /// The bot that accepted the work also wrote some of it.
     OwnWork(Actor),
     /// The finding with this id was dismissed although its case fails.
     Overruled(String),
-}
-
-/// The result of running the project's `verify` on the task's commit.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Verification {
-    /// Empty if the project has no `verify`.
-    pub checks: Vec<Check>,
-    pub old_tests: Option<OldTests>,
-    /// The project's `merge` setting.
-    pub merge: MergeMode,
-}
-
-/// Existing tests that the work changed, run in their old form on the new code.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct OldTests {
-    pub files: Vec<String>,
-    /// The design's files include them all.
-    pub are_declared: bool,
-    /// The check that failed with them.
-    pub red: Option<Check>,
 }
 
 /// All the evidence in favour of one commit. The next commit starts with none of it.
@@ -108,6 +100,14 @@ pub struct Proof {
     pub accepted_by: Option<Actor>,
     /// A lead has allowed its merge.
     pub is_approved: bool,
+    /// Set while the reviewer is to submit a review again.
+    pub review_return: Option<ReviewReturn>,
+    /// How many reviews in a row went back for their cases.
+    #[serde(default)]
+    pub(super) useless_reviews: u8,
+    /// No test pins the change, and the reviewer's brief was written before that was known.
+    #[serde(default)]
+    pub(super) is_pin_unread: bool,
 }
 
 /// A review, with what the gateway found when it ran the cases.
@@ -186,6 +186,12 @@ pub enum ReworkReason {
     Conflict(Vec<String>),
     /// The work fails this check after it was joined with the newer base.
     RedWhenJoined(Check),
+    /// These tests of the newer base do not run and pass once the work is joined with it.
+    LostWhenJoined(TestNames),
+    /// The work failed on a base that failed too, and was moved to a newer one that passes.
+    BaseMended,
+    /// The checks pass, but this shows that the work has weakened them.
+    Weakened(Box<Verification>),
     /// The task was called trivial, but its change needs a design.
     Outgrown,
     /// A ruling sent it back, for this reason.

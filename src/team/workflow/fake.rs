@@ -6,12 +6,13 @@ use super::*;
 use crate::config::{Actor, BotId, MergeMode, TaskId};
 
 /// The words from which the property test and the fuzzer choose. [`event`] knows a few more.
-pub const EVENT_WORDS: [&str; 43] = [
+pub const EVENT_WORDS: [&str; 54] = [
     "prepared", "order", "trivial", "split", "design", "risky", "retest", "work", "big", "rebut",
     "ci", "object", "green", "weak", "none", "red", "pass", "stamp", "fail", "minor", "hold",
     "break", "accept", "dismiss", "rework", "fix", "escalate", "result", "allow", "deny",
     "children", "conflict", "land", "landed", "moved", "amend", "block", "unblock", "record",
-    "tiny", "mend", "debate", "publish",
+    "tiny", "mend", "debate", "publish", "shaky", "mended", "rebased", "lose", "pending", "probed",
+    "blind", "unpinned", "idle", "typo", "proven",
 ];
 
 /// The event that `word` stands for, made to fit the run's current stage, commit and findings.
@@ -75,6 +76,12 @@ fn submission(run: &WorkflowRun, word: &str) -> Option<Submission> {
             review("pass", &[], &commands, &open)
         }
         "fail" => review("fail", &["P1"], &[], &[]),
+        // Fails with a finding that its one case proves.
+        "proven" => {
+            let mut json = review("fail", &["P2"], &["one"], &[]);
+            json["review"]["findings"][0]["proven_by"] = " C".into();
+            json
+        }
         "quibble" => review("fail", &["P2"], &[], &[]),
         "nitpick" => review("fail", &["P3"], &[], &[]),
         "mend" => {
@@ -177,27 +184,39 @@ fn extras(run: &WorkflowRun, word: &str) -> SubmissionExtras {
 fn gateway_event(run: &WorkflowRun, word: &str) -> Event {
     let commit = current_commit(run);
     match word {
-        "prepared" => Event::Prepared(Base {
-            branch: "main".into(),
-            commit: "base".into(),
-            red: None,
-        }),
+        "prepared" => prepared(None),
+        // The base is red. Then it passes, or the work is moved to a newer one that does.
+        "shaky" => prepared(Some(check("base", 1))),
+        "mended" => Event::BaseMended,
+        "rebased" => Event::Returned {
+            base: "newer".into(),
+            commit: new_commit(run),
+            reason: ReworkReason::BaseMended,
+        },
 
-        "green" => verified(vec![check(&commit, 0)], None),
-        "red" => verified(vec![check(&commit, 1)], None),
-        "none" => verified(Vec::new(), None),
-        // Green, but only because tests were changed.
-        "weak" => {
-            let old_tests = OldTests {
-                files: Vec::new(),
-                are_declared: true,
-                red: Some(check("", 1)),
-            };
-            verified(vec![check(&commit, 0)], Some(old_tests))
+        "green" | "red" | "none" | "weak" | "lose" | "pending" => {
+            Event::Verified(verification(word, &commit).into())
         }
-        // All of a review's cases pass, or the last one fails.
-        "hold" => cases_ran(run, 0),
-        "break" => cases_ran(run, 1),
+        // The pending probes find nothing, checks that cannot fail, or no test for the change.
+        "probed" => Event::Probed(Box::default()),
+        "blind" => Event::Probed(Box::new(Probes {
+            sabotage: Some(Sabotage {
+                file: "t".into(),
+                is_noticed: false,
+                check: check(&commit, 0),
+            }),
+            ..Probes::default()
+        })),
+        "unpinned" => Event::Probed(Box::new(Probes {
+            pin: Some(Pin::default()),
+            ..Probes::default()
+        })),
+        // All of a review's cases pass, the last one fails, or it cannot run.
+        "hold" => cases_ran(run, 0, true),
+        "break" => cases_ran(run, 1, false),
+        "typo" => cases_ran(run, 127, false),
+        // They pass, and do so without the change too.
+        "idle" => cases_ran(run, 0, false),
 
         "record" => Event::Recorded("Status: draft".into()),
         "debate" => Event::Debated(1, String::new()),
@@ -251,23 +270,53 @@ fn check(commit: &str, exit: i32) -> Check {
     }
 }
 
-fn verified(checks: Vec<Check>, old_tests: Option<OldTests>) -> Event {
-    Event::Verified(Verification {
-        checks,
-        old_tests,
-        merge: MergeMode::Auto,
+fn prepared(red: Option<Check>) -> Event {
+    Event::Prepared(Base {
+        branch: "main".into(),
+        commit: "base".into(),
+        red,
     })
 }
 
-fn cases_ran(run: &WorkflowRun, last_exit: i32) -> Event {
-    let mut checks = match run.step() {
-        Step::Cases(cases) => vec![check("", 0); cases.len()],
+fn verification(word: &str, commit: &str) -> Verification {
+    let mut verification = Verification::new(vec![check(commit, 0)], MergeMode::Auto);
+    match word {
+        "red" => verification.checks = vec![check(commit, 1)],
+        "none" => verification.checks.clear(),
+        // Green, but only because tests were changed.
+        "weak" => {
+            verification.probes.old_tests = Some(OldTests {
+                red: Some(check("", 1)),
+                ..OldTests::default()
+            });
+        }
+        // Green, but a test is gone.
+        "lose" => {
+            verification.tests = Some(TestCount {
+                lost: TestNames::new(&["t".into()]),
+                ..TestCount::default()
+            });
+        }
+        "pending" => verification.are_probes_pending = true,
+        _ => {}
+    }
+    verification
+}
+
+fn cases_ran(run: &WorkflowRun, last_exit: i32, touches_change: bool) -> Event {
+    let case_run = CaseRun {
+        check: check("", 0),
+        touches_change,
+        passes_on_base: false,
+    };
+    let mut runs = match run.step() {
+        Step::Cases(cases) => vec![case_run; cases.len()],
         _ => Vec::new(),
     };
-    if let Some(last) = checks.last_mut() {
-        last.exit = Some(last_exit);
+    if let Some(last) = runs.last_mut() {
+        last.check.exit = Some(last_exit);
     }
-    Event::CasesRan(checks)
+    Event::CasesRan(runs)
 }
 
 fn merging(new_commit: &str, checked_commit: &str) -> Event {

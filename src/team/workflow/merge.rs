@@ -45,7 +45,7 @@ impl WorkflowRun {
         let is_reviewed = self.work.proof.passed_reviews > 0
             && !self.work.findings.iter().any(Finding::is_blocking);
         let verification = match self.green_verification() {
-            Some(verification) if is_reviewed => verification,
+            Some(verification) if is_reviewed && !verification.are_probes_pending => verification,
             _ => return self.block_as_unproven(),
         };
 
@@ -82,13 +82,8 @@ impl WorkflowRun {
             None => Vec::new(),
         };
 
-        if let Some(verification) = &proof.verification
-            && let Some(old_tests) = &verification.old_tests
-        {
-            let were_allowed = self.plan.tests_may_change && old_tests.are_declared;
-            if old_tests.red.is_some() && !were_allowed {
-                concerns.push(Concern::Tests(old_tests.files.clone()));
-            }
+        if let Some(verification) = &proof.verification {
+            concerns.extend(verification.losses());
         }
         if self.is_high_risk() {
             concerns.push(Concern::HighRisk);
@@ -123,8 +118,18 @@ impl WorkflowRun {
         checks.all(|check| check.is_green() && check.commit == merge.new)
     }
 
-    /// Sends the work back on its newer base. The old commit's proof does not count for it.
-    pub(super) fn on_returned(
+    /// Sends the work back on its newer base.
+    pub(super) fn on_returned(&mut self, base: String, commit: String, reason: ReworkReason) {
+        let outcome = match reason {
+            ReworkReason::Conflict(_) => StageOutcome::Conflict,
+            _ => StageOutcome::Red,
+        };
+        self.move_to_base(base, commit, reason);
+        self.leave_stage(outcome);
+    }
+
+    /// The old commit's proof does not count for the new one.
+    pub(super) fn move_to_base(
         &mut self,
         new_base: String,
         new_commit: String,
@@ -137,15 +142,10 @@ impl WorkflowRun {
         if let Some(change) = &mut self.work.change {
             change.commit = new_commit;
         }
-        let outcome = match reason {
-            ReworkReason::Conflict(_) => StageOutcome::Conflict,
-            _ => StageOutcome::Red,
-        };
-
         self.work.rework_reason = Some(reason);
+        self.work.reviewed_commit = None;
         self.work.proof = Proof::default();
         self.remove_verdict_labels();
-        self.leave_stage(outcome);
     }
 
     pub(super) fn on_merged(&mut self, merge: PendingMerge, deploys: bool) {

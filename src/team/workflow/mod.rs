@@ -10,6 +10,7 @@
 //! serialized names of the fields and variants in this module must not change.
 
 mod block;
+mod cases;
 mod documents;
 mod error;
 mod events;
@@ -21,6 +22,8 @@ pub mod flags;
 mod fuzz;
 mod merge;
 mod policy;
+#[cfg(test)]
+mod property_tests;
 mod review;
 mod route;
 mod step;
@@ -29,12 +32,14 @@ mod submit;
 #[cfg(test)]
 pub mod tests;
 mod validation;
+mod verification;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 pub use self::block::{Block, BlockReason};
+pub use self::cases::{CaseRun, ReviewReturn};
 pub use self::documents::{Label, SubmissionExtras, TaskDocuments, is_draft_marker};
 pub use self::error::{ApplyError, SubmissionError};
 pub use self::events::Event;
@@ -43,6 +48,7 @@ pub use self::merge::{DeployResult, PendingMerge};
 pub use self::policy::MergePolicy;
 pub use self::step::Step;
 pub use self::submission::*;
+pub use self::verification::*;
 use crate::config::workflow::{Stage, StageKind, StageOutcome, SubmissionKind, Target, Workflow};
 use crate::config::{Actor, TaskId};
 
@@ -110,7 +116,7 @@ pub struct Plan {
     /// The stage that wrote the work order.
     #[serde(rename = "ordered_by")]
     order_stage: Option<usize>,
-    is_order_approved: bool,
+    pub is_order_approved: bool,
     /// A lead has agreed beforehand that the tests among the design's files may change.
     tests_may_change: bool,
 }
@@ -128,6 +134,11 @@ pub struct WorkState {
     pub ruling: Option<Ruling>,
     #[serde(rename = "setback")]
     pub rework_reason: Option<ReworkReason>,
+    /// The losses for which the work has gone back to its author.
+    #[serde(default)]
+    reported_losses: Vec<Concern>,
+    /// The last commit before the current one that was reviewed, if it has the same base.
+    pub reviewed_commit: Option<String>,
 }
 
 /// What the stages have produced, other than the commit.
@@ -276,6 +287,14 @@ impl WorkflowRun {
         let change = self.work.change.as_ref();
         design.is_some_and(|design| design.high_risk)
             || change.is_some_and(|change| change.is_risky)
+    }
+
+    /// The paths and globs of the tests that a lead has allowed to change.
+    pub fn tests_that_may_change(&self) -> &[String] {
+        match &self.plan.design {
+            Some(design) if self.plan.tests_may_change => &design.files,
+            _ => &[],
+        }
     }
 
     /// Whether `actor` must not hold a stage of this kind. Nobody reviews their own work.

@@ -4,10 +4,10 @@
 //! becomes a finding and fails the review, whatever the reviewer's verdict was.
 
 use super::{
-    ApplyError, BlockReason, Case, Check, Decision, Finding, FindingResolution, Flaw, Phase,
-    Review, ReviewRecord, ReworkReason, Ruling, Severity, Verdict, WorkflowRun,
+    ApplyError, BlockReason, Case, CaseRun, Check, Decision, Finding, FindingResolution, Flaw,
+    Phase, Review, ReviewRecord, ReworkReason, Ruling, Severity, Verdict, WorkflowRun,
 };
-use crate::base::text::truncate_middle;
+use crate::base::text::truncate_output;
 use crate::config::Actor;
 use crate::config::workflow::{StageOutcome, SubmissionKind};
 
@@ -45,14 +45,19 @@ impl WorkflowRun {
     pub(super) fn on_cases_ran(
         &mut self,
         cases: Vec<Case>,
-        checks: Vec<Check>,
+        runs: Vec<CaseRun>,
     ) -> Result<(), ApplyError> {
         let Phase::AwaitingCases(by, review) = self.progress.phase.clone() else {
             return Err(ApplyError::UnexpectedEvent);
         };
-        if checks.len() != cases.len() {
+        if runs.len() != cases.len() {
             return Err(ApplyError::UnexpectedEvent);
         }
+        if let Some(reason) = self.reason_to_return(&by, &review, &runs) {
+            self.return_review(reason);
+            return Ok(());
+        }
+        let checks = runs.into_iter().map(|run| run.check);
         let cases: Vec<_> = cases.into_iter().zip(checks).collect();
 
         let failed = self.close_resolved_findings(&review, &cases);
@@ -106,12 +111,22 @@ impl WorkflowRun {
         failed
     }
 
-    /// Adds the review's findings, and one for each failed case that has no open finding yet.
-    /// Returns their ids.
+    /// Adds the review's findings, and one for each failed case that no open finding has. Returns
+    /// their ids.
     fn add_review_findings(&mut self, review: &Review, failed: &[&(Case, Check)]) -> Vec<String> {
         let old_count = self.work.findings.len();
         for flaw in &review.findings {
-            self.add_finding(flaw.clone(), None);
+            let mut flaw = flaw.clone();
+            let Some((case, check)) = failed.iter().find(|(case, _)| flaw.is_proven_by(case))
+            else {
+                self.add_finding(flaw, None);
+                continue;
+            };
+            // A case that fails blocks the merge, however lightly its finding was rated.
+            flaw.severity = flaw.severity.min(Severity::P1);
+            flaw.evidence += "\n\n";
+            flaw.evidence += &truncate_output(&check.output, MAX_EVIDENCE_CHARS);
+            self.add_finding(flaw, Some(case.clone()));
         }
         for (case, check) in failed {
             if self.open_findings().any(|finding| finding.has_case(case)) {
@@ -120,7 +135,8 @@ impl WorkflowRun {
             let flaw = Flaw {
                 severity: Severity::P1,
                 title: case.case.clone(),
-                evidence: truncate_middle(&check.output, MAX_EVIDENCE_CHARS),
+                evidence: truncate_output(&check.output, MAX_EVIDENCE_CHARS),
+                proven_by: None,
             };
             self.add_finding(flaw, Some(case.clone()));
         }
@@ -142,6 +158,9 @@ impl WorkflowRun {
             0
         };
         proof.accepted_by = None;
+        proof.useless_reviews = 0;
+        // Any further review starts from a new brief.
+        proof.is_pin_unread = false;
 
         proof.reviews.push(record);
         let excess = proof.reviews.len().saturating_sub(MAX_KEPT_REVIEWS);

@@ -167,6 +167,17 @@ pub struct Flaw {
     pub severity: Severity,
     pub title: String,
     pub evidence: String,
+    /// The `case` of the falsification case that fails because of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proven_by: Option<String>,
+}
+
+impl Flaw {
+    /// Ignores case and surrounding spaces, since the name comes from a model.
+    pub(super) fn is_proven_by(&self, case: &Case) -> bool {
+        let name = self.proven_by.as_deref().unwrap_or_default();
+        name.trim().eq_ignore_ascii_case(case.case.trim())
+    }
 }
 
 // P0 is the worst, so a worse severity compares as less.

@@ -77,6 +77,7 @@ impl WorkflowRun {
             }
             Submission::Review(review) => {
                 self.progress.last_review_stage = Some(self.progress.stage);
+                self.work.proof.review_return = None;
                 self.progress.phase = Phase::AwaitingCases(by, review);
             }
             Submission::Ruling(ruling) => self.accept_ruling(by, ruling),
@@ -134,7 +135,10 @@ impl WorkflowRun {
 
         let is_outgrown = self.is_trivial() && change.needs_design;
         self.work.authors.insert(by);
-        self.work.change = Some(change);
+        let previous = self.work.change.replace(change);
+        if !self.work.proof.reviews.is_empty() {
+            self.work.reviewed_commit = previous.map(|change| change.commit);
+        }
         self.work.proof = Proof::default();
         self.remove_verdict_labels();
         self.progress.last_work_stage = Some(self.progress.stage);

@@ -147,6 +147,7 @@ impl WorkflowRun {
         }
         validate_flaws(&review.findings)?;
         validate_cases(&review.falsification)?;
+        validate_proofs(review)?;
         for id in &review.resolved {
             self.require_open_finding(id)?;
         }
@@ -335,6 +336,18 @@ fn validate_cases(cases: &[Case]) -> Result {
     for file in cases.iter().flat_map(|case| &case.files) {
         if !is_plain_relative_path(&file.path) {
             return Err(SubmissionError::BadCasePath);
+        }
+    }
+    Ok(())
+}
+
+/// A finding may name only a case of its own review.
+fn validate_proofs(review: &Review) -> Result {
+    for flaw in &review.findings {
+        let name = flaw.proven_by.as_deref().unwrap_or_default().trim();
+        let mut cases = review.falsification.iter();
+        if !name.is_empty() && !cases.any(|case| flaw.is_proven_by(case)) {
+            return Err(SubmissionError::NoSuchCase(name.into()));
         }
     }
     Ok(())

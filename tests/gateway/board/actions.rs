@@ -6,6 +6,9 @@ use serde_json::{Value, json};
 use super::FIXED;
 use crate::support::{Gate, Reply};
 
+/// A review's case that fails if the changed files are empty, whichever they are.
+const READS_THE_CHANGE: &str = "git diff -z --name-only HEAD~ HEAD | xargs -0 cat | grep -q .";
+
 /// What a bot does when it is asked.
 #[derive(Clone)]
 pub enum Action {
@@ -99,7 +102,7 @@ pub fn review(verdict: &str, severities: &[&str]) -> Action {
         "normal": "Right.",
         "abnormal": "Loud.",
         "extreme": "Stateless.",
-        "falsification": cases(&["test -f add.sh", "sh -n add.sh"]),
+        "falsification": cases(&[READS_THE_CHANGE, "sh -n add.sh"]),
     });
     Action::Call("submit_review", review)
 }

@@ -106,7 +106,7 @@ async fn what_a_reviewer_writes_reaches_neither_the_branch_nor_the_checks() {
         "falsification",
         cases(&[
             "test ! -e scribble && echo 'exit 1' > add.sh",
-            "sh add.sh 1 1",
+            "[ $(sh add.sh 1 1) = 2 ]",
         ]),
     );
     team.script(

@@ -210,7 +210,7 @@ async fn with_autocrlf_a_file_that_the_bots_git_writes_is_stored_with_line_feeds
     );
     team.script(
         "review",
-        [pass().with("falsification", cases(&["test -f add.sh", "test -f list"]))],
+        [pass().with("falsification", cases(&["test -f add.sh", "test -s list"]))],
     );
 
     team.start_task().await;

@@ -13,6 +13,7 @@ mod git_settings;
 mod merging;
 mod mirror;
 mod policy;
+mod proof;
 mod real_projects;
 mod recovery;
 mod released;

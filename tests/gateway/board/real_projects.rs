@@ -19,17 +19,12 @@ struct RealProject<'a> {
 
 async fn run_task_to_done(project: RealProject<'_>) -> Team {
     let mut team = Team::new().await;
-    team.use_sandbox("auto");
+    team.use_machine_environment();
     team.home
         .replace("verify = 'sh tests/add.sh'", project.settings);
     for (path, text) in project.files {
         team.commit(path, text);
     }
-    // The toolchains and the registries' mirrors are found as they are for a user.
-    team.env = std::env::vars()
-        .filter(|(name, _)| !name.starts_with("BOTFLEET"))
-        .map(|(name, value)| (&*name.leak(), value))
-        .collect();
     team.script(
         "work",
         [write(project.source_file, project.fixed_source), submit()],

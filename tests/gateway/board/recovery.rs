@@ -68,7 +68,7 @@ async fn killed_between_the_stages_and_in_the_middle_of_the_merge_it_still_finis
         "--lock",
         "--no-track",
         "commit-tree",
-        "--literal-pathspecs",
+        "--pathspec-file-nul",
         "--ff-only",
         "-d",
     ];
@@ -76,6 +76,8 @@ async fn killed_between_the_stages_and_in_the_middle_of_the_merge_it_still_finis
         let mut team = Team::new().await;
         install_crashing_git(&mut team, &GIT_ARGUMENTS.join("|"), runs_git_first);
         team.set_project("merge = 'auto'\nafter_merge = 'echo once >> ../deployed'");
+        // With a shared port, the probes are a part of the checks under any sandbox.
+        team.set_project("network = ['localhost:5432']");
         team.script(
             "work",
             [fix(), run("echo '# more' >> tests/add.sh"), submit()],

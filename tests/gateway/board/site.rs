@@ -28,7 +28,7 @@ impl Team {
     /// Each task of a parallel group makes a file of its own.
     pub(super) fn script_parallel_builders(&self) {
         self.commit("add.sh", FIXED);
-        self.script_each_context("work", [run("mktemp part-XXXXXX"), submit()]);
+        self.script_each_context("work", [run("date > $(mktemp part-XXXXXX)"), submit()]);
         self.script_each_context("review", [pass()]);
     }
 

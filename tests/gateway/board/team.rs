@@ -169,6 +169,15 @@ impl Team {
             .replace(old.unwrap(), &format!("sandbox = '{kind}'"));
     }
 
+    /// Lets commands find the toolchains and the registries' mirrors, as they do for a user.
+    pub fn use_machine_environment(&mut self) {
+        self.use_sandbox("auto");
+        self.env = std::env::vars()
+            .filter(|(name, _)| !name.starts_with("BOTFLEET"))
+            .map(|(name, value)| (&*name.leak(), value))
+            .collect();
+    }
+
     /// Starts the gateway and a task.
     pub async fn start_task(&mut self) {
         self.connect().await;

@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 use super::Report;
 use super::finding::{Check, Finding, Status};
 use crate::app::cli::terminal::tr;
-use crate::base::text::truncate_middle;
+use crate::base::text::truncate_output;
 use crate::config::{Config, Language, Network, Project};
 use crate::host::git::{self, Repository};
 use crate::host::sandbox::{Sandbox, SandboxKind};
@@ -213,7 +213,7 @@ fn explain_verify(project: &Project, results: &[workflow::Check], language: Lang
              的 `setup`、`copy` 或 `env`。"
         ),
     };
-    let output = truncate_middle(failure.output.trim(), MAX_OUTPUT_CHARS);
+    let output = truncate_output(failure.output.trim(), MAX_OUTPUT_CHARS);
     let detail = format!("{ending}\n{output}");
     check.failed(detail.trim().into(), fix)
 }

@@ -187,14 +187,21 @@ fn random_step_result(task: &Task) -> &'static str {
             _ => "accept",
         },
         Step::Verify => {
-            if percent_chance(75) {
-                TRACE.with_borrow_mut(|trace| trace.verified.insert(current_commit(task)));
-                "green"
-            } else {
-                "red"
+            let word: &str =
+                one_of::<&str>(&["green", "green", "pending", "pending", "lose", "red"]);
+            if word == "green" {
+                record_proof(task);
             }
+            word
         }
-        Step::Cases(_) => "hold",
+        Step::Cases(_) if task.run.are_probes_pending() => {
+            let word: &str = one_of::<&str>(&["probed", "probed", "unpinned", "blind"]);
+            if word != "blind" {
+                record_proof(task);
+            }
+            word
+        }
+        Step::Cases(_) => one_of::<&str>(&["hold", "hold", "hold", "hold", "idle", "typo"]),
         Step::Merge(None) => one_of::<&str>(&["land", "land", "land", "conflict"]),
         Step::Merge(Some(_)) => {
             TRACE.with_borrow_mut(|trace| trace.merges.push(current_commit(task)));
@@ -202,6 +209,11 @@ fn random_step_result(task: &Task) -> &'static str {
         }
         other => panic!("the trio has no step {other:?}"),
     }
+}
+
+/// No lead answers a task's question here, so only a commit without any loss may be merged.
+fn record_proof(task: &Task) {
+    TRACE.with_borrow_mut(|trace| trace.verified.insert(current_commit(task)));
 }
 
 fn current_commit(task: &Task) -> (TaskId, String) {

@@ -25,7 +25,7 @@ pub struct Trace {
     pub commands: Vec<String>,
     /// When each model call, command and step of a task began.
     pub start_times: Vec<Timestamp>,
-    /// The commits that passed verification, each with its task.
+    /// The commits that passed the checks and the probes with no loss, each with its task.
     pub verified: BTreeSet<(TaskId, String)>,
     /// The commits that were merged, each with its task.
     pub merges: Vec<(TaskId, String)>,

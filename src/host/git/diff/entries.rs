@@ -56,7 +56,6 @@ impl Entry {
 
 impl Repository {
     /// The old and the new path of each renamed file, whether or not its content changed too.
-    #[allow(dead_code)]
     pub async fn renames(&self, from: &str, to: &str) -> Result<Vec<(String, String)>> {
         let list = self.git(["diff-tree", "-r", "-z", "-M", "--raw", from, to]);
         let mut renames = Vec::new();

@@ -98,7 +98,6 @@ impl Diff {
 pub struct ChangedFile {
     pub path: String,
     pub is_new: bool,
-    #[allow(dead_code)]
     pub is_deleted: bool,
 }
 

@@ -161,13 +161,9 @@ impl Mirror {
 
     /// Makes `worktree` a worktree of the mirror, for every git but the gateway's own.
     pub(super) async fn add_worktree(&self, worktree: &Worktree) -> Result<()> {
-        // `Worktree::git` may refresh the mirror, so it must be called before the lock is taken.
         let head = worktree.head().await?;
-        let branch = worktree
-            .git(["symbolic-ref", "-q", "HEAD"])
-            .await?
-            .query()
-            .await?;
+        let branch = worktree.branch_ref().await?;
+        // `Worktree::git` may refresh the mirror, so it must be called before the lock is taken.
         let unstage = worktree.git(["read-tree", "--reset", "HEAD"]).await?;
 
         let worktree = worktree.clone();

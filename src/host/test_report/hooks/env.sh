@@ -7,9 +7,10 @@ botfleet_hook_python() {
     export PYTHONPATH="$BOTFLEET_ADDED_PYTHONPATH${PYTHONPATH-}"
 }
 
-# For a pytest that starts without our PYTHONPATH. Versions before 8 ignore the setting.
+# A file that cannot be loaded still fails the run, but must not hide the other tests.
+# The setting is for a pytest that starts without our PYTHONPATH. Versions before 8 ignore it.
 botfleet_hook_pytest() {
-    export BOTFLEET_ADDED_PYTEST_ADDOPTS="-o verbosity_test_cases=1${PYTEST_ADDOPTS:+ }"
+    export BOTFLEET_ADDED_PYTEST_ADDOPTS="--continue-on-collection-errors -o verbosity_test_cases=1${PYTEST_ADDOPTS:+ }"
     export PYTEST_ADDOPTS="$BOTFLEET_ADDED_PYTEST_ADDOPTS${PYTEST_ADDOPTS-}"
 }
 

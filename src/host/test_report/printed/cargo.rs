@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::super::report::{Run, Runner, Tally, TestOutcome, TestResult};
+use crate::host::test_report::report::{Run, Runner, Tally, TestOutcome, TestResult};
 
 static BINARY: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^ +(?:Running .*/([^/ ]+)-[0-9a-f]{16}(?:[)` .]|$)|Doc-tests (\S+)$)").unwrap()

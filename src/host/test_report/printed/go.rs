@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::Deserialize;
 
-use super::super::report::{Run, Runner, TestOutcome, TestResult};
+use crate::host::test_report::report::{Run, Runner, TestOutcome, TestResult};
 
 /// A test's own output may come before this, if it ends without a line break.
 static RESULT: LazyLock<Regex> =

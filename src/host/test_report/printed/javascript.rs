@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::super::report::{MAX_GROUPS, Run, Runner, Tally, TestOutcome, TestResult};
+use crate::host::test_report::report::{MAX_GROUPS, Run, Runner, Tally, TestOutcome, TestResult};
 
 static JEST_SUMMARY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^Tests: +.*[0-9]+ total$").unwrap());

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::super::report::{Run, Runner, Tally, TestOutcome, TestResult, parse_count};
+use crate::host::test_report::report::{Run, Runner, Tally, TestOutcome, TestResult, parse_count};
 
 const STATUS: &str = "(PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS)";
 

@@ -1,14 +1,16 @@
 //! The card that announces the end of a task.
 
-use super::parts::{MAX_RESULT_CHARS, checks_block, marked_item, text};
+use super::parts::{MAX_RESULT_CHARS, marked_item, text};
+use super::proof::{self, RunLabel};
 use super::status::elapsed_minutes;
 use crate::base::text::{bullet_list, truncate_end};
+use crate::chat::markdown::code_block;
 use crate::chat::{Card, Tone};
-use crate::config::Config;
+use crate::config::{Config, Language};
 use crate::team::board::markdown::{self, short_commit};
 use crate::team::board::task::Task;
 use crate::team::workflow::{
-    Check, Concern, DeployResult, Ending, Finding, FindingResolution, StageResult, WorkflowRun,
+    Concern, DeployResult, Ending, Finding, FindingResolution, StageResult, WorkflowRun,
 };
 
 pub fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
@@ -41,11 +43,12 @@ pub fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
         .with("findings", work.findings.len())
         .with("left", unfixed.count())
         .with("needs_care", needs_care)
+        .with("proof", proof::facts(work))
         .with("files", task.artifacts(config).len())
         .with("minutes", elapsed_minutes(task));
     let body = match run.outputs.results.last() {
         Some((_, result)) if kind == "delivered" => result_body(run, result),
-        _ => checks_block(final_checks(run, ending)),
+        _ => final_runs(run, ending, config.language),
     };
     Card::task(Tone::Success, note, body)
 }
@@ -93,19 +96,31 @@ fn deploy_outcome(run: &WorkflowRun, ending: &Ending) -> Option<&'static str> {
     }
 }
 
-/// The checks of the merged commit and its `after_merge`, or else those of the task's own commit.
-fn final_checks<'a>(run: &'a WorkflowRun, ending: &'a Ending) -> Vec<&'a Check> {
-    if let Ending::Merged { merge, deploy } = ending {
-        let mut checks: Vec<_> = merge.checks.iter().collect();
-        if let Some(DeployResult::Ran(check)) = deploy {
-            checks.push(check);
-        }
-        return checks;
+/// The checks of the merged commit or else the task's own, what a person should know of besides, and
+/// `after_merge`.
+fn final_runs(run: &WorkflowRun, ending: &Ending, language: Language) -> String {
+    let verification = run.work.proof.verification.as_ref();
+    let checks = match (ending, verification) {
+        (Ending::Merged { merge, .. }, _) => &merge.checks[..],
+        (_, Some(verification)) => &verification.checks,
+        (_, None) => &[],
+    };
+    let mut text = RunLabel::Checks.over(checks, language);
+    if let Some(verification) = verification {
+        text += &proof::troubling_runs(verification, language);
     }
-    match &run.work.proof.verification {
-        Some(verification) => verification.checks.iter().collect(),
-        None => Vec::new(),
+    if let Ending::Merged {
+        deploy: Some(DeployResult::Ran(check)),
+        ..
+    } = ending
+    {
+        text += &RunLabel::AfterMerge.over([check], language);
     }
+
+    if text.is_empty() {
+        return text;
+    }
+    code_block(text.trim_end())
 }
 
 fn result_body(run: &WorkflowRun, result: &StageResult) -> String {

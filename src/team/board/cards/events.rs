@@ -6,15 +6,18 @@ use serde_json::{Value, json};
 
 use super::ending::ended;
 use super::parts::{MAX_ITEM_CHARS, MAX_OUTPUT_CHARS, checks_block, findings, marked_item, text};
+use super::proof;
 use crate::base::text::{bullet_list, truncate_end, truncate_middle};
 use crate::chat::markdown::code_block;
 use crate::chat::{Card, Layout, Tone};
 use crate::config::workflow::SubmissionKind;
-use crate::config::{BotId, Config};
+use crate::config::{BotId, Config, Language};
+use crate::team::board::evidence_text::test_list;
 use crate::team::board::markdown::{self, short_commit};
 use crate::team::board::task::{Task, TaskState};
 use crate::team::workflow::{
-    Argument, Block, Event, FindingResolution, Label, ReworkReason, Submission, first_red,
+    Argument, Block, Event, FindingResolution, Label, ReviewReturn, ReworkReason, Submission,
+    first_red,
 };
 
 const MAX_SUMMARY_CHARS: usize = 900;
@@ -32,7 +35,7 @@ pub fn start(task: &Task) -> Card {
 /// The event's own card if it has one, and then one for a block or an end that it has caused.
 pub fn for_event(before: &Task, task: &Task, event: &Event, config: &Config) -> Vec<Card> {
     let mut cards = Vec::new();
-    if let Some(mut card) = event_card(before, task, event) {
+    if let Some(mut card) = event_card(before, task, event, config.language) {
         let markdown = format!("{}\n\n{}", card.markdown, footer(before, task, event));
         card.markdown = markdown.trim_end().into();
         cards.push(card);
@@ -58,7 +61,7 @@ pub fn new_labels<'a>(before: &'a Task, task: &'a Task) -> impl Iterator<Item = 
     labels.filter(|label| !old_labels.contains(label))
 }
 
-fn event_card(before: &Task, task: &Task, event: &Event) -> Option<Card> {
+fn event_card(before: &Task, task: &Task, event: &Event, language: Language) -> Option<Card> {
     match event {
         Event::Prepared(base) => {
             let red = base.red.as_ref()?;
@@ -75,7 +78,16 @@ fn event_card(before: &Task, task: &Task, event: &Event) -> Option<Card> {
         Event::Verified(verification) if first_red(&verification.checks).is_some() => {
             Some(warning(task, "red", checks_block(&verification.checks)))
         }
-        Event::CasesRan(_) => reviewed(before, task),
+        Event::Verified(_) | Event::Probed(_) => weakened_or_flaky(task, event, language),
+        Event::BaseMended => Some(warning(task, "base_mended", String::new())),
+        Event::CasesRan(_) => match &task.run.work.proof.review_return {
+            None => reviewed(before, task),
+            Some(ReviewReturn::CannotRun(runs)) => {
+                Some(warning(task, "cases_not_run", checks_block(runs)))
+            }
+            Some(ReviewReturn::NoAttack) => Some(warning(task, "no_attack", String::new())),
+            Some(ReviewReturn::Unpinned) => None,
+        },
         Event::Returned { reason, .. } => match reason {
             ReworkReason::Conflict(files) => {
                 let files = truncate_middle(&files.join("\n"), MAX_OUTPUT_CHARS);
@@ -84,13 +96,34 @@ fn event_card(before: &Task, task: &Task, event: &Event) -> Option<Card> {
             ReworkReason::RedWhenJoined(red) => {
                 Some(warning(task, "red_when_joined", checks_block([red])))
             }
+            ReworkReason::LostWhenJoined(tests) => Some(warning(
+                task,
+                "red_when_joined",
+                code_block(&test_list(tests)),
+            )),
+            ReworkReason::BaseMended => Some(warning(task, "base_mended", String::new())),
             _ => None,
         },
         _ => None,
     }
 }
 
-/// Bad news that does not stop the task. `kind` chooses the template's words.
+/// The card for a green commit that has gone back for a loss, or that was red before.
+fn weakened_or_flaky(task: &Task, event: &Event, language: Language) -> Option<Card> {
+    let work = &task.run.work;
+    let verification = work.proof.verification.as_ref()?;
+    let kind = if matches!(work.rework_reason, Some(ReworkReason::Weakened(_))) {
+        "weakened"
+    } else if verification.flaky.is_some() && matches!(event, Event::Verified(_)) {
+        "flaky"
+    } else {
+        return None;
+    };
+    let runs = proof::troubling_runs(verification, language);
+    Some(warning(task, kind, code_block(runs.trim_end())))
+}
+
+/// News that does not stop the task. `kind` chooses the template's words.
 pub fn warning(task: &Task, kind: &str, body: String) -> Card {
     let note = text("task_news", task).with("kind", kind);
     Card::task(Tone::Warning, note, body)

@@ -6,6 +6,7 @@
 mod ending;
 mod events;
 mod parts;
+mod proof;
 mod requests;
 mod status;
 

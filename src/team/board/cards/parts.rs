@@ -1,6 +1,6 @@
 //! The pieces that several of a task's cards share.
 
-use crate::base::text::{bullet_list, truncate_end, truncate_middle};
+use crate::base::text::{bullet_list, truncate_end, truncate_output};
 use crate::chat::Text;
 use crate::chat::markdown::code_block;
 use crate::team::board::markdown::check_summary;
@@ -27,7 +27,7 @@ pub fn marked_item(mark: &str, text: &str) -> String {
 }
 
 pub fn check_with_short_output(check: &Check) -> String {
-    let output = truncate_middle(check.output.trim(), MAX_OUTPUT_CHARS);
+    let output = truncate_output(check.output.trim(), MAX_OUTPUT_CHARS);
     format!("{}\n{output}", check_summary(check))
 }
 

@@ -1,25 +1,28 @@
 //! The cards with which a task asks something of a person: a lead's approval, or a stage's work.
 
-use super::parts::{MAX_RESULT_CHARS, check_with_short_output, findings, text};
+use super::parts::{MAX_RESULT_CHARS, findings, text};
+use super::proof::{self, RunLabel};
 use crate::base::text::{truncate_end, truncate_middle};
 use crate::chat::{Card, Text, Tone};
-use crate::config::Actor;
+use crate::config::{Actor, Language};
 use crate::team::board::markdown::{self, short_commit};
 use crate::team::board::task::Task;
 use crate::team::workflow::{Question, WorkState};
 
-const MAX_QUESTION_DETAIL_CHARS: usize = 3 * MAX_RESULT_CHARS;
+const MAX_QUESTION_DETAIL_CHARS: usize = 11_000;
 
 /// The text of a question for a lead, and the detail on which they are to decide.
-pub fn question(task: &Task, question: &Question) -> (Text, String) {
+pub fn question(task: &Task, question: &Question, language: Language) -> (Text, String) {
     let detail = match question {
         Question::Stage(_) => latest_output(task),
         Question::ChangeTests => markdown::optional(&task.run.plan.design, |design| {
             format!("{}\n\n{}", design.summary, design.files.join("\n"))
         }),
-        Question::Merge(_) => checks_and_diff(&task.run.work),
+        Question::Merge(_) => checks_and_diff(&task.run.work, language),
     };
-    let text = text("task_question", task).with("question", question);
+    let text = text("task_question", task)
+        .with("question", question)
+        .with("proof", proof::facts(&task.run.work));
     (text, truncate_middle(&detail, MAX_QUESTION_DETAIL_CHARS))
 }
 
@@ -33,15 +36,11 @@ fn latest_output(task: &Task) -> String {
     }
 }
 
-fn checks_and_diff(work: &WorkState) -> String {
+fn checks_and_diff(work: &WorkState, language: Language) -> String {
     let mut lines = Vec::new();
     if let Some(verification) = &work.proof.verification {
-        lines.extend(verification.checks.iter().map(markdown::check_summary));
-        if let Some(old_tests) = &verification.old_tests
-            && let Some(red) = &old_tests.red
-        {
-            lines.push(check_with_short_output(red));
-        }
+        let checks = RunLabel::Checks.over(&verification.checks, language);
+        lines.push(checks + &proof::troubling_runs(verification, language));
     }
 
     let mut commits = Vec::new();

@@ -32,7 +32,10 @@ impl StepWorker<'_> {
         let builder = self.agent_builder().await?;
         let engine = self.engine(&builder, stage).await?;
         let instructions = self.instructions(&builder, stage).await?;
-        let environment = self.environment(&builder, stage, project, upstream);
+        let mut environment = self.environment(&builder, stage, project, upstream);
+        if let Some(project) = project {
+            environment.port_lock = project.port_lock().await?;
+        }
         Ok(builder.build(engine, instructions, environment))
     }
 
@@ -115,7 +118,7 @@ impl StepWorker<'_> {
             credentials.env.splice(..0, project.env.env.clone());
         }
         let package_cache = match open_project {
-            Some(project) => project.package_cache(&format!("bot-{}", profile.id)),
+            Some(project) => project.cache_folder(&format!("bot-{}", profile.id)),
             None => builder.chat_environment().package_cache,
         };
         let git_folder = open_project.map(OpenProject::mirror_git_folder);
@@ -125,6 +128,7 @@ impl StepWorker<'_> {
             extra_readable: git_folder.into_iter().collect(),
             credentials,
             is_disposable: folder == TaskFolder::Copy,
+            port_lock: None,
         }
     }
 }

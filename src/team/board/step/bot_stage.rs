@@ -5,11 +5,11 @@
 
 use async_trait::async_trait;
 
-use super::brief::{self, Brief};
+use super::brief::{self, Brief, Diffs};
 use super::outcome::{StepOutcome, StepResult};
 use super::project::OpenProject;
 use super::worker::StepWorker;
-use crate::agent::{Agent, Amendments, Failure, History, Interruption, Reply, RunError};
+use crate::agent::{Agent, Amendments, Engine, Failure, History, Interruption, Reply, RunError};
 use crate::base::lock;
 use crate::config::workflow::{BotStage, SubmissionKind};
 use crate::jobs::attachments::{AttachmentLoader, Attachments};
@@ -22,6 +22,30 @@ use crate::team::workflow::{BlockReason, Event};
 const MAX_REFRESHES: u8 = 5;
 
 impl StepWorker<'_> {
+    /// Runs the pending probes while the bot works. If they send the work back, the bot is cut off.
+    pub async fn run_beside_probes(&self, stage: &BotStage) -> StepResult<StepOutcome> {
+        let side_work = self.side_work.lock().await;
+        let mut working = Box::pin(self.run_bot_stage(stage));
+        let probing = async {
+            let probes = Box::pin(self.run_pending_probes()).await?;
+            if self.task.run.is_sent_back_by(&probes) {
+                return StepResult::Ok(Some(Event::Probed(probes.into())));
+            }
+            self.store_event(Event::Probed(probes.into())).await?;
+            Ok(None)
+        };
+
+        let ending_event = tokio::select! {
+            outcome = &mut working => return outcome,
+            event = probing => event?,
+        };
+        if let Some(event) = ending_event {
+            return Ok(StepOutcome::Event(event));
+        }
+        drop(side_work);
+        working.await
+    }
+
     pub async fn run_bot_stage(&self, stage: &BotStage) -> StepResult<StepOutcome> {
         let task = self.task;
         if let Some(handed_in) = &task.current_stage.handed_in {
@@ -33,7 +57,7 @@ impl StepWorker<'_> {
             project = Some(self.open_project().await?);
         }
         let upstream = self.upstream_tasks().await?;
-        let agent = self.stage_agent(stage, project.as_ref(), &upstream).await?;
+        let mut agent = self.stage_agent(stage, project.as_ref(), &upstream).await?;
         let mut history = self.load_history().await?;
         // A context in which the bot has not yet answered is begun anew.
         let is_fresh = history.messages().len() <= 1;
@@ -66,8 +90,15 @@ impl StepWorker<'_> {
             let message = self.first_message(brief, project.as_ref()).await?;
             history.begin_turn(turn, message, task.amendment_count());
         } else if history.spent_by(turn).is_none() {
-            // A new step in an old context means that the task has been unblocked.
-            history.continue_turn(turn, Message::user(brief::after_unblock(task)), 0);
+            history.continue_turn(turn, Message::user(brief::why_resumed(task)), 0);
+        }
+
+        // A coding agent starts its commands itself, so it holds the lock for its whole turn.
+        let mut _ports = None;
+        if let Engine::CodingAgent(_) = agent.engine
+            && let Some(port_lock) = agent.environment.port_lock.take()
+        {
+            _ports = Some(port_lock.read_owned().await);
         }
         self.run_agent(&agent, &mut history).await
     }
@@ -134,17 +165,37 @@ impl StepWorker<'_> {
             brief.submission_kind,
             SubmissionKind::Review | SubmissionKind::Ruling | SubmissionKind::Design
         );
-        let mut diff = None;
+        let mut diffs = None;
         if needs_diff
             && self.task.run.work.change.is_some()
             && let Some(project) = project
         {
-            let (base, commit) = self.base_and_commit()?;
-            diff = Some(project.repository.diff(&base.commit, commit).await?);
+            diffs = Some(self.read_diffs(project, brief.submission_kind).await?);
         }
 
-        let text = brief.render(attachment_text, diff);
+        let text = brief.render(attachment_text, diffs);
         Ok(Message::User { text, images })
+    }
+
+    async fn read_diffs<'p>(
+        &self,
+        project: &OpenProject<'p>,
+        kind: SubmissionKind,
+    ) -> StepResult<Diffs<'p>> {
+        let (base, commit) = self.base_and_commit()?;
+        let repository = &project.repository;
+        let mut since_last_review = None;
+        if kind == SubmissionKind::Review
+            && let Some(reviewed) = &self.task.run.work.reviewed_commit
+        {
+            // No branch holds that commit, so git may have removed it.
+            since_last_review = repository.diff(reviewed, commit).await.ok();
+        }
+        Ok(Diffs {
+            project: project.settings,
+            whole: repository.diff(&base.commit, commit).await?,
+            since_last_review,
+        })
     }
 
     /// Downloads attachments to a folder that is part of no commit. Returns a text that describes
@@ -189,5 +240,9 @@ impl Amendments for StepWorker<'_> {
         let (attachment_text, images) = self.fetch_attachments(attachments).await?;
         let text = brief::amendments_since(&task, cursor) + &attachment_text;
         Ok(Some((Message::User { text, images }, count)))
+    }
+
+    async fn wait_for_side_work(&self) {
+        let _ended = self.side_work.lock().await;
     }
 }

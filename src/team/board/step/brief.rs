@@ -2,19 +2,20 @@
 //!
 //! It is made from the task alone. It holds no chat history and no other bot's conversation.
 
+use super::brief_diff;
 use crate::base::secret::redact;
 use crate::base::text::{bullet_list, truncate_end, truncate_middle};
 use crate::chat::markdown::code_block;
-use crate::config::Config;
 use crate::config::workflow::{LOG_DOCUMENT, SubmissionKind};
+use crate::config::{Config, Project, path_matcher};
 use crate::host::git::Diff;
 use crate::model::estimate_tokens;
-use crate::team::board::documents;
 use crate::team::board::markdown::{self, optional, sections, short_commit};
 use crate::team::board::task::{Comment, Task};
+use crate::team::board::{documents, evidence_text};
+use crate::team::workflow::flags::FlagKind;
 use crate::team::workflow::{Check, Finding};
 
-const MAX_FILES_LISTED: usize = 200;
 const MAX_UPSTREAM_RESULT_CHARS: usize = 4000;
 /// The diff gets this much, even if the rest of the brief has used up all its tokens.
 const MIN_DIFF_TOKENS: usize = 2000;
@@ -34,14 +35,31 @@ pub struct Brief<'a> {
     pub max_tokens: usize,
 }
 
+/// The work, for a bot that is to judge it.
+pub struct Diffs<'a> {
+    pub project: &'a Project,
+    /// Against the base.
+    pub whole: Diff,
+    pub since_last_review: Option<Diff>,
+}
+
 /// Tells a working bot of the amendments after the first `seen_count`.
 pub fn amendments_since(task: &Task, seen_count: u64) -> String {
     let unseen = list_comments(task.amending_comments().skip(seen_count as usize));
     format!("[Added to the work order just now. It counts over what came before.]\n{unseen}")
 }
 
-/// Tells a bot that goes on in its old context that the task has been unblocked.
-pub fn after_unblock(task: &Task) -> String {
+/// Tells a bot that goes on in its old context why: its review has come back, or else the task has
+/// been unblocked.
+pub fn why_resumed(task: &Task) -> String {
+    let proof = &task.run.work.proof;
+    if let Some(reason) = &proof.review_return {
+        let probes = optional(&proof.verification, |verification| {
+            evidence_text::probes(&verification.probes)
+        });
+        let reason = evidence_text::review_return(reason);
+        return format!("[Your review does not count yet. Submit it again.]\n{reason}\n\n{probes}");
+    }
     let note = task.current_stage.unblock_note.as_deref();
     let reason = note.unwrap_or("no reason is known");
     format!("[The task was blocked ({reason}). A person has unblocked it, so go on.]")
@@ -52,7 +70,7 @@ fn list_comments<'a>(comments: impl Iterator<Item = &'a Comment>) -> String {
 }
 
 impl Brief<'_> {
-    pub fn render(&self, attachment_text: String, diff: Option<Diff>) -> String {
+    pub fn render(&self, attachment_text: String, diffs: Option<Diffs>) -> String {
         let problems = self.problem_sections();
         let order = self.order_sections(attachment_text);
         let evidence = self.evidence_sections();
@@ -66,9 +84,16 @@ impl Brief<'_> {
         let task = self.task;
         let text = format!("# Task #{}: {}\n\n{body}", task.id, task.details.title);
         let mut text = truncate_to_tokens(&text, self.max_tokens);
-        if let Some(diff) = diff {
+        if let Some(diffs) = diffs {
             let tokens_left = self.max_tokens.saturating_sub(estimate_tokens(&text));
-            text += &self.diff_section(&diff, tokens_left.max(MIN_DIFF_TOKENS));
+            let base = optional(&task.run.work.base, |base| short_commit(&base.commit));
+            text += &brief_diff::render(
+                &diffs.whole,
+                diffs.since_last_review.as_ref(),
+                diffs.project,
+                &base,
+                tokens_left.max(MIN_DIFF_TOKENS),
+            );
         }
         redact(&text).trim_end().to_owned()
     }
@@ -83,11 +108,14 @@ impl Brief<'_> {
     /// What has gone wrong so far.
     fn problem_sections(&self) -> String {
         let rework_reason = optional(&self.task.run.work.rework_reason, markdown::rework_reason);
+        let proof = &self.task.run.work.proof;
+        let review_return = optional(&proof.review_return, evidence_text::review_return);
         let was_refreshed = self.task.current_stage.refreshes > 0;
         let refresh_note = if was_refreshed { AFTER_REFRESH } else { "" };
         let setup_failure = markdown::checks(&self.setup_failure);
         sections([
             ("Why it came back", rework_reason),
+            ("Why your last review did not count", review_return),
             ("Open findings", self.findings_where(Finding::is_open)),
             ("Where you were", refresh_note.into()),
             ("`setup` failed in your folder", setup_failure),
@@ -137,6 +165,7 @@ impl Brief<'_> {
         let mut parts = Vec::new();
         if self.is_for_judge() {
             parts.push(("The gateway's checks", self.checks()));
+            parts.push(("A lead has already approved", self.approvals()));
             parts.push(("The gateway's flags", self.flags()));
         }
         if kind == SubmissionKind::Ruling {
@@ -233,25 +262,37 @@ impl Brief<'_> {
                 .into();
         }
 
-        let mut text = markdown::checks(&verification.checks);
-        if let Some(old_tests) = &verification.old_tests {
-            let files = old_tests.files.join(", ");
-            text += &match &old_tests.red {
-                Some(red) => format!(
-                    "The base's versions of {files} FAIL on this code:\n{}",
-                    markdown::checks([red])
-                ),
-                None => format!("The base's versions of {files} pass on this code too."),
-            };
+        evidence_text::verification(verification)
+    }
+
+    fn approvals(&self) -> String {
+        let run = &self.task.run;
+        let mut lines = Vec::new();
+        if run.plan.is_order_approved {
+            lines.push("The work order.".into());
         }
-        text
+        let patterns = run.tests_that_may_change();
+        if !patterns.is_empty() {
+            lines.push(format!(
+                "Existing tests may change or go in: {}. Judge whether the new ones are right.",
+                patterns.join(", ")
+            ));
+        }
+        bullet_list(lines)
     }
 
     fn flags(&self) -> String {
         let run = &self.task.run;
         let mut lines = Vec::new();
         if let Some(change) = &run.work.change {
+            let may_change = path_matcher(run.tests_that_may_change());
             for flag in &change.flags {
+                let path = flag.location.split(": ").next().unwrap_or_default();
+                let is_about_tests =
+                    matches!(flag.kind, FlagKind::ChangedTest | FlagKind::InlineTest);
+                if is_about_tests && may_change(path) {
+                    continue;
+                }
                 lines.push(format!("{}: {}", flag.location, flag.kind.meaning()));
             }
         }
@@ -259,23 +300,6 @@ impl Brief<'_> {
             lines.push("The change is of high risk.".into());
         }
         bullet_list(lines)
-    }
-
-    fn diff_section(&self, diff: &Diff, max_tokens: usize) -> String {
-        let base = optional(&self.task.run.work.base, |base| short_commit(&base.commit));
-        let patch = truncate_to_tokens(&diff.patch, max_tokens);
-        let mut text = format!("## The diff against {base}\n{}\n", code_block(&patch));
-
-        if diff.is_truncated || patch.len() < diff.patch.len() {
-            let listed = diff.files.iter().take(MAX_FILES_LISTED);
-            let files = bullet_list(listed.map(|file| &file.path));
-            text += &format!(
-                "This is NOT all of it. Read the rest with `git diff {base} -- <path>`. It \
-                 changes {} files:\n{files}",
-                diff.files.len()
-            );
-        }
-        text
     }
 }
 

@@ -1,5 +1,8 @@
 //! Puts the right commit into a bot's folder before its stage begins or goes on.
 
+use std::time::Instant;
+
+use super::checks::RunPlace;
 use super::outcome::StepResult;
 use super::project::OpenProject;
 use super::worker::StepWorker;
@@ -48,8 +51,14 @@ impl StepWorker<'_> {
         if !needs_setup {
             return Ok(None);
         }
-        let cache = &agent.environment.package_cache;
-        project.set_up(folder, cache, commit).await
+        let started = Instant::now();
+        if !project.settings.setup.is_empty() {
+            project.share_kept_folders(folder, commit).await?;
+        }
+        let place = RunPlace::new(folder, &agent.environment.package_cache, commit);
+        let failure = project.set_up(place).await?;
+        tracing::debug!(millis = started.elapsed().as_millis(), "a bot's setup took");
+        Ok(failure)
     }
 
     /// Makes the agent's folder the worktree of the task's branch. If the work has been moved to a

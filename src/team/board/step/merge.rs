@@ -54,6 +54,20 @@ impl StepWorker<'_> {
         Err(BlockReason::Git.because(detail).into())
     }
 
+    /// Gives the work back to its author on the `newest` base, which passes its checks.
+    pub async fn move_to_mended_base(&self, newest: String) -> StepResult<StepOutcome> {
+        let project = self.open_project().await?;
+        let (base, _) = self.base_and_commit()?;
+        let _merge_lock = self.locks.lock(&project.shared_path("merge")).await;
+        let (rebased, conflicts) = self.rebuild_on(&project, base, &newest).await?;
+        let reason = if conflicts.is_empty() {
+            ReworkReason::BaseMended
+        } else {
+            ReworkReason::Conflict(conflicts)
+        };
+        self.return_for_rework(newest, rebased, reason)
+    }
+
     /// Finishes a stored merge.
     async fn resume_merge(
         &self,
@@ -83,9 +97,8 @@ impl StepWorker<'_> {
     ) -> StepResult<MergeAttempt> {
         let repository = &project.repository;
         let (old_tip, newest) = repository.fetch_newest(&base.branch).await?;
-        let (rebased, mut conflicts) = self.rebuild_on(project, base, &newest).await?;
+        let (rebased, conflicts) = self.rebuild_on(project, base, &newest).await?;
         if !conflicts.is_empty() {
-            conflicts.truncate(MAX_CONFLICTS_NAMED);
             let reason = ReworkReason::Conflict(conflicts);
             let outcome = self.return_for_rework(newest, rebased, reason)?;
             return Ok(MergeAttempt::Ended(outcome));
@@ -98,9 +111,16 @@ impl StepWorker<'_> {
         }
 
         let new_tip = self.add_documents(project, &newest, &rebased).await?;
-        let checks = project.verify(&new_tip).await?;
+        let run = project.verify(&new_tip).await?;
+        let checks = run.checks.clone();
         if let Some(red) = first_red(&checks) {
             let reason = ReworkReason::RedWhenJoined(red.clone());
+            let outcome = self.return_for_rework(newest, rebased, reason)?;
+            return Ok(MergeAttempt::Ended(outcome));
+        }
+        let comparing = project.tests_lost_when_joined(&newest, &new_tip, run);
+        if let Some(lost) = Box::pin(comparing).await? {
+            let reason = ReworkReason::LostWhenJoined(lost);
             let outcome = self.return_for_rework(newest, rebased, reason)?;
             return Ok(MergeAttempt::Ended(outcome));
         }
@@ -163,7 +183,7 @@ impl StepWorker<'_> {
         newest: &str,
     ) -> StepResult<(String, Vec<String>)> {
         let repository = &project.repository;
-        let applied = if let Some(commit) = &self.task.run.reverts {
+        let mut applied = if let Some(commit) = &self.task.run.reverts {
             if !repository.contains(newest, commit).await? {
                 let commit = markdown::short_commit(commit);
                 let detail = format!("{} does not hold the commit {commit}", base.branch);
@@ -184,6 +204,7 @@ impl StepWorker<'_> {
         };
 
         let commit = self.commit_tree(project, &applied.tree, newest).await?;
+        applied.conflicts.truncate(MAX_CONFLICTS_NAMED);
         Ok((commit, applied.conflicts))
     }
 

@@ -20,13 +20,11 @@ mod worker;
 
 // The project's checks.
 mod checks;
-mod sandbox_limits;
 
 // The stages of bots and people.
 mod agent;
 mod bot_stage;
 mod brief;
-#[allow(dead_code)]
 mod brief_diff;
 mod checkout;
 mod debate_stage;

@@ -6,7 +6,7 @@ use super::outcome::{StepError, StepOutcome, StepResult};
 use super::worker::StepWorker;
 use crate::agent::RunResult;
 use crate::host::git::Mirror;
-use crate::team::workflow::{BlockReason, Event, Step};
+use crate::team::workflow::{BlockReason, Event, Step, first_red};
 
 impl StepWorker<'_> {
     /// Does the step. For the workflow, a block is an event like any other.
@@ -28,19 +28,36 @@ impl StepWorker<'_> {
             return Ok(StepOutcome::Event(event));
         }
 
+        if let Some(outcome) = Box::pin(self.recheck_red_base()).await? {
+            return Ok(outcome);
+        }
+
         match self.task.run.step() {
             Step::Prepare => {
                 let base = Box::pin(self.prepare_base()).await?;
                 Ok(StepOutcome::Event(Event::Prepared(base)))
             }
+            Step::BotStage(stage) if self.task.run.are_probes_pending() => {
+                Box::pin(self.run_beside_probes(stage)).await
+            }
             Step::BotStage(stage) => Box::pin(self.run_bot_stage(stage)).await,
             Step::Verify => {
                 let verification = Box::pin(self.verify_work()).await?;
-                Ok(StepOutcome::Event(Event::Verified(verification)))
+                if first_red(&verification.checks).is_some()
+                    && let Some(newest) = Box::pin(self.find_mended_base()).await?
+                {
+                    return Box::pin(self.move_to_mended_base(newest)).await;
+                }
+                Ok(StepOutcome::Event(Event::Verified(verification.into())))
+            }
+            // The review has ended before the probes beside it.
+            Step::Cases(_) if self.task.run.are_probes_pending() => {
+                let probes = Box::pin(self.run_pending_probes()).await?;
+                Ok(StepOutcome::Event(Event::Probed(probes.into())))
             }
             Step::Cases(cases) => {
-                let checks = Box::pin(self.run_cases(&cases)).await?;
-                Ok(StepOutcome::Event(Event::CasesRan(checks)))
+                let runs = Box::pin(self.run_cases(&cases)).await?;
+                Ok(StepOutcome::Event(Event::CasesRan(runs)))
             }
             Step::Debate(stage) => Box::pin(self.run_debate_stage(stage)).await,
             Step::Merge(pending) => Box::pin(self.merge(pending)).await,

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use tokio::sync::OnceCell;
+
 use super::outcome::StepResult;
 use super::worker::StepWorker;
 use crate::base::random;
@@ -19,6 +21,8 @@ pub struct OpenProject<'a> {
     pub worker: &'a StepWorker<'a>,
     pub settings: &'a Arc<Project>,
     pub repository: Repository,
+    /// A fingerprint of what the checks run under, made when it is first needed.
+    pub conditions: OnceCell<String>,
 }
 
 impl StepWorker<'_> {
@@ -32,6 +36,7 @@ impl StepWorker<'_> {
             worker: self,
             settings,
             repository: Repository::open_project(self.config, settings).await?,
+            conditions: OnceCell::new(),
         })
     }
 }
@@ -70,7 +75,7 @@ impl OpenProject<'_> {
         Workspace::new(home, &self.shared_path(name), Vec::new())
     }
 
-    pub fn package_cache(&self, name: &str) -> PathBuf {
+    pub fn cache_folder(&self, name: &str) -> PathBuf {
         let home = &self.worker.config.home;
         home.join("data/cache").join(self.shared_path(name))
     }

@@ -104,6 +104,7 @@ impl SupervisedStep<'_> {
             task,
             context,
             config: &context.config,
+            side_work: Default::default(),
         }
     }
 

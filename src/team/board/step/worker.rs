@@ -39,6 +39,8 @@ pub struct StepWorker<'a> {
     pub context: &'a RunContext,
     /// The configuration as it was when the step began.
     pub config: &'a Config,
+    /// Locked while the probes run beside a review.
+    pub side_work: tokio::sync::Mutex<()>,
 }
 
 impl StepWorker<'_> {

@@ -151,6 +151,7 @@ impl Judgement {
 
     fn to_flaw(&self) -> Flaw {
         Flaw {
+            proven_by: None,
             severity: Severity::P1,
             title: title_of(&self.reason),
             evidence: self.reason.clone(),

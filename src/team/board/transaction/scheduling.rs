@@ -172,7 +172,7 @@ impl BoardTransaction<'_, '_> {
         let lead_bot = lead_bot_at(self.transaction, self.config, &task.place).await?;
         let leads = access::leads(self.transaction.store(), self.config).await?;
         let (queue, job) = BoardJob::on_answer(task.id);
-        let (text, detail) = cards::question(task, question);
+        let (text, detail) = cards::question(task, question, self.config.language);
 
         let request = ApprovalRequest {
             identity: &format!("task {} {}", task.slug, task.run.step_version),

@@ -46,7 +46,7 @@ const MANIFESTS: &str = "pyproject.toml setup.cfg tox.ini package.json composer.
 static SILENCING_LINE: LazyLock<Regex> = LazyLock::new(|| {
     let patterns = [
         // Rust.
-        r"#!?\[(ignore|allow\(|cfg\((any\(\)|false))|\blet _ =|\.ok\(\);",
+        r"#!?\[(ignore|allow\(|cfg\((any\(\)|false))|\blet _ =|macro_rules! *assert|\.ok\(\);",
         // Skipped tests.
         r"\b(skip|skipif|skipIf|skipTest|Skip|Skipf|xfail|xit|xdescribe)\(",
         r"\.(skip|only|xfail)\b|@(Disabled|Ignore)\b",
@@ -101,16 +101,6 @@ impl FlagKind {
             Self::Binary => "is binary, so the diff does not show it",
         }
     }
-}
-
-/// The existing test files that `files` change or delete.
-pub fn changed_tests(files: &[ChangedFile], project: &Project) -> Vec<String> {
-    let is_test = path_matcher(&project.tests);
-    files
-        .iter()
-        .filter(|file| !file.is_new && is_test(&file.path))
-        .map(|file| file.path.clone())
-        .collect()
 }
 
 pub fn is_risky(files: &[ChangedFile], project: &Project) -> bool {

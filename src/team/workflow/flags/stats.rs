@@ -71,7 +71,6 @@ impl DiffStats {
 
     /// A line for each of the first `max` files, and one that counts the rest. `total_files` is
     /// the number of changed files. The lines hold no words, so they suit any language.
-    #[allow(dead_code)]
     pub fn lines(&self, total_files: usize, max: usize) -> Vec<String> {
         let mut lines: Vec<_> = self.files.iter().take(max).map(FileStat::line).collect();
         let rest = total_files.saturating_sub(self.renamed + lines.len());

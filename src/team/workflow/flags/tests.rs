@@ -116,7 +116,7 @@ fn files_are_counted_in_reading_order() {
 #[test]
 fn a_lead_sees_source_tests_and_protected_files_however_many_there_are() {
     let inspect = inspector();
-    let long = "+一行\n".repeat(2000);
+    let long = format!("+一行\n{}", "+one more line of the same kind\n".repeat(200));
     for source_count in [1, 300] {
         let sources: Vec<_> = (0..source_count).map(|n| format!("src/{n}.rs")).collect();
         let mut files = vec![("ci.yml", long.as_str()), ("tests/a.rs", &long)];

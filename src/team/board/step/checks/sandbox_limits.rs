@@ -2,8 +2,6 @@
 //!
 //! Such a check says nothing about the code, so it never counts as a failed test.
 
-use super::outcome::StepResult;
-use super::project::OpenProject;
 use crate::agent::Interruption;
 use crate::agent::policy::hosts::{HostQuestion, HostScope};
 use crate::base::lock;
@@ -11,6 +9,8 @@ use crate::chat::access;
 use crate::config::Network;
 use crate::host::sandbox::{CommandExit, FinishedCommand};
 use crate::store::retry_on_conflict;
+use crate::team::board::step::outcome::StepResult;
+use crate::team::board::step::project::OpenProject;
 use crate::team::workflow::BlockReason;
 
 impl OpenProject<'_> {

@@ -1,0 +1,151 @@
+//! Saves a real folder, spoils it with a shell command, and restores it.
+
+use std::os::unix::fs::MetadataExt;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::*;
+
+struct Fixture {
+    points: RestorePoints,
+    root: PathBuf,
+    _folder: TempDir,
+}
+
+impl Fixture {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().join("root");
+        fs::create_dir(&root).unwrap();
+        let fixture = Self {
+            points: RestorePoints {
+                folder: folder.path().join("saved"),
+                roots: vec![root.clone()],
+            },
+            root,
+            _folder: folder,
+        };
+        fixture.run(
+            "mkdir -p a/b ../outside; echo one > a/b/file; echo x > run; chmod +x run; \
+             touch -t 200102030405 a/b/file; ln -s a/b link; echo mine > ../outside/file",
+        );
+        fixture
+    }
+
+    fn run(&self, script: &str) {
+        let mut shell = Command::new("sh");
+        let status = shell.args(["-ec", script]).current_dir(&self.root).status();
+        assert!(status.unwrap().success(), "{script}");
+    }
+
+    /// Everything about the files that a build could notice.
+    fn describe(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        let mut pending = vec![self.root.clone()];
+        while let Some(path) = pending.pop() {
+            let metadata = path.symlink_metadata().unwrap();
+            if metadata.is_dir() {
+                let entries = path.read_dir().unwrap();
+                pending.extend(entries.map(|entry| entry.unwrap().path()));
+                lines.push(format!("{path:?}"));
+            } else if metadata.is_file() {
+                let text = fs::read_to_string(&path).unwrap();
+                let time = metadata.modified().unwrap();
+                lines.push(format!("{path:?} {text} {time:?} {:o}", metadata.mode()));
+            } else {
+                lines.push(format!("{path:?} {:?}", path.read_link().ok()));
+            }
+        }
+        lines.sort();
+        lines
+    }
+
+    fn copy_count(&self) -> usize {
+        self.points.folder.join("files").read_dir().unwrap().count()
+    }
+}
+
+#[test]
+fn whatever_a_command_does_is_undone() {
+    let fixture = Fixture::new();
+    let before = fixture.describe();
+    fixture.points.save("clean").unwrap();
+
+    for script in [
+        "echo two > a/b/file; touch -t 200102030405 a/b/file",
+        "echo new > a/new; mkdir c; mkfifo c/pipe pipe",
+        "rm -r a run link",
+        "chmod -x run; chmod 0 a/b a",
+        "rm -r a/b; ln -s ../../outside a/b",
+        "rm link run; mkdir run; ln -s run link",
+        "ln a/b/file other; echo two > other",
+    ] {
+        fixture.run(script);
+        fixture.points.restore(Some("clean")).unwrap();
+        assert_eq!(fixture.describe(), before, "{script}");
+    }
+    fixture.run("grep -q mine ../outside/file");
+}
+
+#[test]
+fn only_what_differs_is_copied_and_the_point_used_longest_ago_goes() {
+    let fixture = Fixture::new();
+    let points = &fixture.points;
+    points.save("base").unwrap();
+    fixture.run("rm run");
+    points.restore(Some("base")).unwrap();
+    let identity = || fixture.root.join("run").metadata().unwrap().ctime_nsec();
+    let restored = identity();
+
+    for number in 0..=MAX_POINTS {
+        points.restore(Some("base")).unwrap();
+        fixture.run(&format!("echo {number} > built"));
+        points.save(&number.to_string()).unwrap();
+    }
+
+    assert_eq!(identity(), restored);
+    assert_eq!(points.names(), ["5", "base", "4", "3", "2"]);
+    assert_eq!(fixture.copy_count(), 2 + 4);
+    points.restore(Some("2")).unwrap();
+    fixture.run("grep -q 2 built");
+}
+
+#[test]
+fn a_missing_or_damaged_point_leaves_the_folder_empty() {
+    for (damage, name) in [
+        (":", None),
+        (":", Some("other")),
+        ("echo '[' > ../saved/points/clean", Some("clean")),
+        (
+            "rm run; for f in ../saved/files/*; do : > $f; done",
+            Some("clean"),
+        ),
+    ] {
+        let fixture = Fixture::new();
+        fixture.points.save("clean").unwrap();
+        fixture.run(damage);
+        fixture.points.restore(name).unwrap();
+        assert_eq!(fixture.root.read_dir().unwrap().count(), 0, "{damage}");
+    }
+}
+
+#[test]
+fn an_exported_folder_names_its_new_checkout() {
+    let fixture = Fixture::new();
+    fixture.run(
+        "mkdir -p env ../new/a; here=$(pwd -P); echo \"#!$here/env/python\" > env/script; \
+         chmod +x env/script; printf \"\\0$here\" > env/binary; ln -s $here/run env/link",
+    );
+    fixture.points.save("built").unwrap();
+
+    let folders = ["env", "a", "missing"].map(String::from);
+    let new_root = fixture.root.with_file_name("new");
+    fixture.points.export("built", &folders, &new_root).unwrap();
+
+    fixture.run(
+        "cmp env/binary ../new/env/binary; cd ../new; here=$(pwd -P); test -x env/script; \
+         grep -qx \"#!$here/env/python\" env/script; test $(readlink env/link) = $here/run; \
+         test ! -e a/b; test ! -e missing",
+    );
+}

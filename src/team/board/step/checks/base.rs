@@ -1,0 +1,63 @@
+//! Checks a task's base: before any model is called, and again for as long as it is red.
+
+use super::command::cannot_verify;
+use crate::team::board::step::outcome::{StepOutcome, StepResult};
+use crate::team::board::step::worker::StepWorker;
+use crate::team::workflow::{Base, Event, Step};
+
+impl StepWorker<'_> {
+    /// Chooses the task's base, and finds out whether it can be checked at all.
+    pub async fn prepare_base(&self) -> StepResult<Base> {
+        let project = self.open_project().await?;
+        let (branch, commit) = project.newest_base().await?;
+        project.require_sandbox().await?;
+
+        let mut red = None;
+        if self.task.run.reverts.is_none() {
+            red = project.verify_base(&commit).await?.red().cloned();
+        }
+        if let Some(red) = &red
+            && project.is_environment_failure(red)
+        {
+            return Err(cannot_verify(red));
+        }
+        Ok(Base {
+            branch,
+            commit,
+            red,
+        })
+    }
+
+    /// Somebody may have mended the settings or the machine since the base was red. The step then
+    /// begins again, so that no bot is sent after a failure that is gone.
+    pub async fn recheck_red_base(&self) -> StepResult<Option<StepOutcome>> {
+        let run = &self.task.run;
+        let Some(base) = &run.work.base else {
+            return Ok(None);
+        };
+        if base.red.is_none() || !matches!(run.step(), Step::BotStage(_) | Step::Verify) {
+            return Ok(None);
+        }
+        let project = self.open_project().await?;
+        let base_run = project.verify_base(&base.commit).await?;
+        if base_run.checks.is_empty() || base_run.red().is_some() {
+            return Ok(None);
+        }
+        self.store_event(Event::BaseMended).await?;
+        Ok(Some(StepOutcome::Unfinished))
+    }
+
+    /// The newest commit of the base branch, if that passes while the task's own base is red.
+    pub async fn find_mended_base(&self) -> StepResult<Option<String>> {
+        let (base, _) = self.base_and_commit()?;
+        if base.red.is_none() {
+            return Ok(None);
+        }
+        let project = self.open_project().await?;
+        let (_, newest) = project.repository.fetch_newest(&base.branch).await?;
+        if newest == base.commit || project.verify_base(&newest).await?.red().is_some() {
+            return Ok(None);
+        }
+        Ok(Some(newest))
+    }
+}
