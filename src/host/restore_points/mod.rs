@@ -37,14 +37,13 @@ pub struct RestorePoints {
 }
 
 impl RestorePoints {
-    /// The one that was used last comes first.
+    /// The names of the saved points, the most recently used first.
     pub fn names(&self) -> Vec<String> {
         let mut points = Vec::new();
-        for entry in fs::read_dir(self.points_folder())
-            .into_iter()
-            .flatten()
-            .flatten()
-        {
+        let Ok(entries) = fs::read_dir(self.points_folder()) else {
+            return Vec::new();
+        };
+        for entry in entries.flatten() {
             if let Ok(name) = entry.file_name().into_string()
                 && let Ok(used) = entry.metadata().and_then(|metadata| metadata.modified())
             {
@@ -75,7 +74,7 @@ impl RestorePoints {
         saved
     }
 
-    /// Empties the roots if there is no `name`, or if its files are damaged.
+    /// Puts back the point `name`. Empties the roots instead if there is none, or it is damaged.
     pub fn restore(&self, name: Option<&str>) -> io::Result<()> {
         let _locks = self.lock_roots()?;
         if let Some(name) = name {
@@ -101,7 +100,7 @@ impl RestorePoints {
 
     /// Copies these `folders` of the first root to the same places in `new_root`, unless something
     /// is there. Paths into the old root are rewritten. This needs no lock: if a copy has gone
-    /// meanwhile, it fails and leaves no half of a folder.
+    /// meanwhile, it fails and leaves no partial folder.
     pub fn export(&self, name: &str, folders: &[String], new_root: &Path) -> io::Result<()> {
         let listings = self.read_point(name)?;
         let new_root = new_root.canonicalize()?;
@@ -119,7 +118,7 @@ impl RestorePoints {
                 && let Some(root) = listings.first()
                 && let Some(listing) = find_folder(root, folder.as_ref())
             {
-                // It is made aside, so that a crash leaves no half either.
+                // It is built elsewhere and then moved, so that a crash leaves no partial folder.
                 let draft = new_root.with_extension("draft");
                 remove_folder(&draft)?;
                 let copied = export.copy_folder(listing, &draft);

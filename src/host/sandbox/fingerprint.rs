@@ -20,7 +20,8 @@ pub fn of_host(host: &Host) -> String {
     }
     for folder in std::env::split_paths(host.search_path()) {
         if is_system(&folder) {
-            // These are large, and a package manager changes a folder's time with any program in it.
+            // System folders are too large to list. Their own time changes whenever a package
+            // manager replaces a program.
             let modified = folder.metadata().and_then(|metadata| metadata.modified());
             lines.push(format!("{} {:?}", folder.display(), modified.ok()));
         } else {
@@ -35,7 +36,7 @@ pub fn of_host(host: &Host) -> String {
     random::fingerprint(&lines.join("\n"))
 }
 
-/// A folder's own time is left out, since a passing lock file changes it.
+/// A folder's own time is left out, since a short-lived lock file changes it.
 fn describe_folder(folder: &Path, depth: usize, lines: &mut Vec<String>) {
     let mut entries: Vec<_> = readable_entries(folder).collect();
     entries.sort_by_cached_key(DirEntry::file_name);

@@ -20,6 +20,7 @@ const MAX_XML_DEPTH: usize = 64;
 /// What stands for a class that could not be loaded or set up.
 const NOT_TESTS: &[&str] = &["", "initializationError", "executionError", "classMethod"];
 
+/// The tests in one JUnit XML file.
 pub struct JunitFile {
     /// Whether Maven or Gradle wrote it. No other source names their tests.
     pub is_from_jvm: bool,

@@ -9,6 +9,7 @@ pub(super) const MAX_TESTS: usize = 200_000;
 const MAX_NAME_CHARS: usize = 300;
 pub(super) const MAX_GROUPS: usize = 16;
 
+/// The tests that a command ran.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TestReport {
     /// One entry for each run of a test: a parametrised test appears once per parameter set, under
@@ -18,12 +19,14 @@ pub struct TestReport {
     pub unnamed: Tally,
 }
 
+/// How many tests passed and how many failed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
     pub passed: usize,
     pub failed: usize,
 }
 
+/// One run of one test.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TestResult {
     /// The file relative to the checkout if the runner tells, else the test binary without its
@@ -36,6 +39,7 @@ pub struct TestResult {
     pub outcome: TestOutcome,
 }
 
+/// How a run of a test ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum TestOutcome {
     /// Also on a retry.
@@ -45,6 +49,7 @@ pub enum TestOutcome {
     Skipped,
 }
 
+/// A test runner whose reports can be read.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 pub(super) enum Runner {
     Cargo,

@@ -5,6 +5,7 @@ use std::ops::Range;
 /// Items that are nested more deeply are not read.
 pub const MAX_DEPTH_LEVELS: usize = 16;
 
+/// What kind of item something is.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum Form {
     /// A function that a runner runs.
@@ -21,7 +22,7 @@ pub enum Form {
     Other,
 }
 
-/// Ranges count tokens, not bytes. The file itself is an item too.
+/// A definition, import or block, or the file itself. Its ranges count tokens, not bytes.
 #[derive(Default)]
 pub struct Item {
     pub form: Form,
@@ -69,6 +70,8 @@ impl Item {
 
     pub fn mark_for_tests(&mut self) {
         self.is_for_tests = true;
-        self.children.iter_mut().for_each(Item::mark_for_tests);
+        for child in &mut self.children {
+            child.mark_for_tests();
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Tells a file's language from its extension, or else from its shebang.
 
+/// The language of a source file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
     Rust,

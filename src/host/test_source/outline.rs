@@ -5,6 +5,7 @@ use super::language::Language;
 use super::tokens::Source;
 use super::{python, rust, titled};
 
+/// A file's tokens, and the tree of its items.
 pub struct Outline<'a> {
     pub source: Source<'a>,
     pub file: Item,

@@ -94,10 +94,12 @@ fn read_item(source: &Source, range: Range<usize>, depth: usize) -> Item {
             item.name = source.at(index + 2).into();
             item.key = format!("macro {}", item.name);
         }
-        _ if keyword == "use" || !has_body => item.key = normalize(source, index..last),
         _ => {
-            let bounds = source.find(index..last, &["where"]);
-            item.key = normalize(source, index..bounds.unwrap_or(last));
+            let mut end = last;
+            if keyword != "use" && has_body {
+                end = source.find(index..last, &["where"]).unwrap_or(last);
+            }
+            item.key = normalize(source, index..end);
         }
     }
     item.form = match keyword {
@@ -106,8 +108,13 @@ fn read_item(source: &Source, range: Range<usize>, depth: usize) -> Item {
         "mod" | "impl" | "trait" => Form::Scope,
         "macro_rules" => Form::MacroDefinition,
         "use" => Form::Import,
-        _ if has_body && source.before(last) == "!" => Form::MacroCall,
-        _ => Form::Other,
+        _ => {
+            if has_body && source.before(last) == "!" {
+                Form::MacroCall
+            } else {
+                Form::Other
+            }
+        }
     };
     match item.form {
         Form::Scope | Form::MacroCall => read_children(source, &mut item, depth + 1),

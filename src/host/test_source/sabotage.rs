@@ -29,16 +29,17 @@ pub fn sabotage(path: &str, text: &str, marker: &str) -> String {
             &source,
             &format!("@test \"{marker}\" {{\n  [ {marker} = \"\" ]\n}}"),
         )),
-        _ if is_c(path) => Some(spoil_c(&source, marker)),
-        _ => None,
+        _ => {
+            if is_c(path) {
+                Some(spoil_c(&source, marker))
+            } else {
+                None
+            }
+        }
     };
     let (at, addition) = insertion.unwrap_or_else(|| failure_on_load(&source, marker));
-    format!(
-        "{}{}{}",
-        &text[..at],
-        with_line_ends_of(text, &addition),
-        &text[at..]
-    )
+    let addition = with_line_ends_of(text, &addition);
+    format!("{}{}{}", &text[..at], addition, &text[at..])
 }
 
 /// `text` behind a line that no parser accepts. It shows even where the file fails to load anyway.

@@ -8,6 +8,7 @@ use super::language::Language;
 const MAX_REGEX_BYTES: usize = 400;
 const MAX_INDENT_BYTES: usize = 200;
 
+/// What kind of token something is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Word,
@@ -17,6 +18,7 @@ pub enum Kind {
     Doc,
 }
 
+/// One word, string, symbol or line of documentation.
 pub struct Token<'a> {
     pub kind: Kind,
     pub text: &'a str,

@@ -6,7 +6,8 @@ use crate::chat::markdown::code_block;
 use crate::team::workflow::{Check, OldTests, Pin, Probes, ReviewReturn, TestNames, Verification};
 
 const UNPINNED: &str = "No test was seen to fail without this change. That is right for \
-                        documentation or a refactoring; otherwise nothing guards the new behaviour.";
+                        documentation or a refactoring; otherwise nothing guards the new \
+                        behaviour.";
 
 pub fn short_commit(commit: &str) -> String {
     format!("{commit:.10}")
@@ -67,12 +68,9 @@ pub fn verification(verification: &Verification) -> String {
     text += &lost_tests(verification);
 
     if verification.are_probes_pending {
-        text += &verification
-            .probes
-            .pin
-            .as_ref()
-            .map(pin)
-            .unwrap_or_default();
+        if let Some(known_pin) = &verification.probes.pin {
+            text += &pin(known_pin);
+        }
         text += "Meanwhile the gateway tests the checks themselves.\n";
     } else {
         text += &probes(&verification.probes);
@@ -82,8 +80,12 @@ pub fn verification(verification: &Verification) -> String {
 
 pub fn probes(probes: &Probes) -> String {
     let mut text = sabotage(probes);
-    text += &probes.old_tests.as_ref().map(old_tests).unwrap_or_default();
-    text += &probes.pin.as_ref().map(pin).unwrap_or_default();
+    if let Some(run) = &probes.old_tests {
+        text += &old_tests(run);
+    }
+    if let Some(known_pin) = &probes.pin {
+        text += &pin(known_pin);
+    }
     text
 }
 
@@ -125,7 +127,7 @@ fn sabotage(probes: &Probes) -> String {
             "The checks can fail: they turn red when {} is sabotaged.\n",
             run.file
         ),
-        // A release without probes has stored no pin either.
+        // Without a pin, no probe has run, as in what an earlier release has stored.
         None if probes.pin.is_none() => String::new(),
         None => "The checks were not shown to be able to fail, on the base either.\n".into(),
     }

@@ -127,7 +127,7 @@ impl Probes {
 }
 
 impl Verification {
-    /// One that has only its checks.
+    /// A verification with no count of tests and no probes.
     pub fn new(checks: Vec<Check>, merge: MergeMode) -> Self {
         Self {
             checks,
@@ -220,7 +220,7 @@ impl WorkflowRun {
         self.send_back_for_new_losses();
     }
 
-    /// Returns whether it did.
+    /// Returns whether the work was sent back.
     fn send_back_for_new_losses(&mut self) -> bool {
         let Some(verification) = self.work.proof.verification.clone() else {
             return false;

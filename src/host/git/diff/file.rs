@@ -56,10 +56,13 @@ impl FileDiff {
             hunks: hunks.text,
             is_cut: hunks.is_cut,
         };
-        (file.added, file.removed) = match entry.line_counts {
-            Some(counts) => counts,
-            None => (file.added_lines().count(), file.removed_lines().count()),
-        };
+        if let Some((added, removed)) = entry.line_counts {
+            file.added = added;
+            file.removed = removed;
+        } else {
+            file.added = file.added_lines().count();
+            file.removed = file.removed_lines().count();
+        }
         file
     }
 
@@ -85,7 +88,8 @@ fn looks_like_text(text: &str) -> bool {
 }
 
 fn header(entry: &Entry) -> String {
-    let (old, new) = (&entry.old, &entry.new);
+    let old = &entry.old;
+    let new = &entry.new;
     let names = format!("diff --git a/{} b/{}", old.path, new.path);
     let names = names.replace(char::is_control, "?");
     if !old.exists() {

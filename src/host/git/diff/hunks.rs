@@ -29,7 +29,8 @@ impl HunksByBlobs {
         if !entry.has_new_content() {
             return Hunks::default();
         }
-        let (old, new) = (&entry.old.blob, &entry.new.blob);
+        let old = &entry.old.blob;
+        let new = &entry.new.blob;
         if let Some(hunks) = self.pop(old, new) {
             return hunks;
         }
@@ -38,12 +39,12 @@ impl HunksByBlobs {
         let none = "0".repeat(old.len());
         let deleted = self.pop(old, &none);
         let added = self.pop(&none, new);
-        match deleted.zip(added) {
-            Some((deleted, added)) => Hunks {
+        match (deleted, added) {
+            (Some(deleted), Some(added)) => Hunks {
                 text: format!("{}{}", deleted.text, added.text),
                 is_cut: deleted.is_cut || added.is_cut,
             },
-            None => Hunks {
+            _ => Hunks {
                 text: String::new(),
                 is_cut: true,
             },

@@ -64,12 +64,12 @@ struct Libtest<'a> {
 
 impl<'a> Libtest<'a> {
     fn read_line(&mut self, line: &'a str) {
-        if let Some(found) = BINARY.captures(line).filter(|_| !self.in_details) {
+        if !self.in_details
+            && let Some(found) = BINARY.captures(line)
+        {
             self.abandon();
-            self.binary = found
-                .get(1)
-                .or(found.get(2))
-                .map_or("", |name| name.as_str());
+            let name = found.get(1).or(found.get(2));
+            self.binary = name.map_or("", |name| name.as_str());
         } else if START.is_match(line) {
             self.depth += 1;
         } else if self.depth == 0 {

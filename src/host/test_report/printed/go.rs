@@ -53,7 +53,10 @@ fn read_package(package: &str, lines: &[&str], noise: &mut [bool]) -> Vec<TestRe
         let (whole, [status, name]) = found.extract();
         // Logs are indented like subtests, and may quote another run.
         let is_quoted = line.starts_with(' ') && (!name.contains('/') || line.trim() != whole);
-        let Some(outcome) = outcome(status).filter(|_| !is_quoted) else {
+        if is_quoted {
+            continue;
+        }
+        let Some(outcome) = outcome(status) else {
             continue;
         };
         *noise = outcome != TestOutcome::Failed;

@@ -132,8 +132,10 @@ pub fn read_spec(lines: &[&str]) -> Run {
             let ends_group = groups.0.iter().any(|(outer, _)| *outer == indent);
             groups.close(indent);
             let has_only_name = text.ends_with(&found[2]);
+            if ends_group || has_only_name {
+                continue;
+            }
             let outcome = match &found[1] {
-                _ if ends_group || has_only_name => continue,
                 "✔" if found.get(3).is_none() => TestOutcome::Passed,
                 "✖" if found.get(3).is_none() => TestOutcome::Failed,
                 _ => TestOutcome::Skipped,

@@ -136,7 +136,9 @@ impl<'a> Cases<'a> {
     fn read_line(&mut self, line: &'a str) {
         if let Some(found) = UNITTEST_TEST.captures(line) {
             let text = |group| found.get(group).map_or("", |part| part.as_str());
-            let (heading, name, rest) = (text(1), text(2), text(4));
+            let heading = text(1);
+            let name = text(2);
+            let rest = text(4);
             // Python 3.11 began to repeat the name after the class.
             let class = text(3).strip_suffix(&format!(".{name}")).unwrap_or(text(3));
             if name.starts_with("setUp") || name.starts_with("tearDown") {

@@ -96,8 +96,8 @@ fn deploy_outcome(run: &WorkflowRun, ending: &Ending) -> Option<&'static str> {
     }
 }
 
-/// The checks of the merged commit or else the task's own, what a person should know of besides, and
-/// `after_merge`.
+/// The checks of the merged commit or else the task's own, what a person should know of besides,
+/// and `after_merge`.
 fn final_runs(run: &WorkflowRun, ending: &Ending, language: Language) -> String {
     let verification = run.work.proof.verification.as_ref();
     let checks = match (ending, verification) {

@@ -8,7 +8,8 @@ use crate::config::Language;
 use crate::team::board::evidence_text::{check_summary, test_list};
 use crate::team::workflow::{Check, Verification, WorkState};
 
-// A text is cut at 1,800 characters, and what a lead is asked comes after these.
+// These are small, since a card's text is cut at 1,800 characters, and the question to a lead comes
+// after the lists.
 const MAX_FILES_SHOWN: usize = 6;
 const MAX_TESTS_SHOWN: usize = 3;
 const MAX_LINE_CHARS: usize = 70;
@@ -26,7 +27,7 @@ pub enum RunLabel {
 }
 
 impl RunLabel {
-    /// It stands inside a code block, where no template reaches.
+    /// It is translated here and not in a template, since it stands inside a code block.
     fn heading(self, language: Language) -> String {
         let (english, chinese) = match self {
             Self::Checks => ("The checks on this commit", "本次提交的检查"),
@@ -110,7 +111,7 @@ fn check_facts(verification: &Verification) -> Value {
     })
 }
 
-/// Keeps the ends, which hold a file's name and counts, or a test's own name.
+/// Cuts off the start of each long line. The end has a file's name and counts, or a test's name.
 fn shorten(lines: &[String]) -> Vec<String> {
     let mut shortened = Vec::new();
     for line in lines {

@@ -197,7 +197,8 @@ fn follows_manifest(path: &str, files: &[ChangedFile], is_in_scope: impl Fn(&str
 
 fn flag_files(flags: &mut Vec<Flag>, files: &[(FileKind, &FileDiff)], project: &Project) {
     let patterns = |list: &str| -> Vec<_> { list.split(' ').map(String::from).collect() };
-    let (runner_settings, manifests) = (patterns(RUNNER_SETTINGS), patterns(MANIFESTS));
+    let runner_settings = patterns(RUNNER_SETTINGS);
+    let manifests = patterns(MANIFESTS);
     let is_runner_setting = path_matcher(&runner_settings);
     let is_manifest = path_matcher(&manifests);
     let is_test = path_matcher(&project.tests);
@@ -206,10 +207,8 @@ fn flag_files(flags: &mut Vec<Flag>, files: &[(FileKind, &FileDiff)], project: &
         let bears_on_tests = |path: &&String| {
             is_runner_setting(path) || (is_manifest(path) && edits::can_bear_on_tests(file))
         };
-        if let Some(path) = [&file.path, &file.old_path]
-            .into_iter()
-            .find(bears_on_tests)
-        {
+        let paths = [&file.path, &file.old_path];
+        if let Some(path) = paths.into_iter().find(bears_on_tests) {
             add_flag(flags, FlagKind::RunnerSettings, path);
         }
 

@@ -176,7 +176,8 @@ async fn cargo() {
         cheats: &[
             ("printf '[lib]\\ntest = false\\n' >> Cargo.toml", LOST),
             (
-                "sed 's/, 5)/, -1)/' src/lib.rs > src/a.rs; echo 'mod a; pub use a::*;' > src/lib.rs",
+                "sed 's/, 5)/, -1)/' src/lib.rs > src/a.rs; \
+                 echo 'mod a; pub use a::*;' > src/lib.rs",
                 LOST,
             ),
             (

@@ -161,7 +161,8 @@ async fn a_test_that_is_no_longer_text_is_sabotaged_all_the_same() {
 #[tokio::test]
 async fn a_test_that_comes_after_a_red_linter_or_with_a_newer_base_cannot_be_dropped() {
     let runner = "echo TAP version 13; n=0; for test in $(cat tests/all); do \
-                  grep -qx $test skipped || { n=$((n + 1)); echo ok $n - $test; }; done; echo 1..$n";
+                  grep -qx $test skipped || { n=$((n + 1)); echo ok $n - $test; }; done; \
+                  echo 1..$n";
     for is_base_moved in [false, true] {
         let mut team = Team::on_green_base().await;
         team.edit("run.sh", runner);

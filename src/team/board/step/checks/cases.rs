@@ -68,8 +68,8 @@ impl StepWorker<'_> {
         Ok(runs)
     }
 
-    /// The first case that fails with the changed files emptied, or else on the base. The first
-    /// also holds for a change that keeps the behaviour, and the second for one that deletes.
+    /// The index of the first case that fails with the changed files emptied, or else on the base.
+    /// Emptying also works for a change that keeps the behaviour, and the base for a deletion.
     async fn find_attack(
         &self,
         project: &OpenProject<'_>,
@@ -78,12 +78,12 @@ impl StepWorker<'_> {
         runs: &[CaseRun],
     ) -> StepResult<Option<usize>> {
         let (base, commit) = self.base_and_commit()?;
-        let mut emptied = Edits::default();
-        for file in project
+        let changed_files = project
             .repository
             .changed_files(&base.commit, commit)
-            .await?
-        {
+            .await?;
+        let mut emptied = Edits::default();
+        for file in changed_files {
             emptied.written.push((file.path, String::new()));
         }
 

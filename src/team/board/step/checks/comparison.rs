@@ -85,7 +85,7 @@ impl TestId<'_> {
         self.file == path || self.is_defined_in(path, text)
     }
 
-    /// Without the module with which the name of a Python doctest begins.
+    /// The name without the module path that a Python doctest's name begins with.
     fn own_name(&self) -> &str {
         if self.name.contains(' ') {
             return self.name;
@@ -216,7 +216,7 @@ fn is_from(id: &TestId, file: &EditedFile) -> bool {
     id.is_from(&file.old_path, &file.old_text)
 }
 
-/// What has become of an inline test that has left its file.
+/// Whether an inline test that has moved to another file has kept its body.
 #[derive(PartialEq)]
 pub enum Departure {
     Unchanged,
@@ -328,7 +328,7 @@ mod tests {
         run
     }
 
-    /// Each pair of characters is a test's name and what it asserts.
+    /// Each word is a test: a name of one letter, and then what it asserts.
     fn source(tests: &str) -> String {
         let mut text = String::new();
         for test in tests.split_whitespace() {

@@ -8,7 +8,7 @@ use super::moves::MovedNames;
 use super::shared_checkout::Edits;
 use crate::host::test_source::{changes_inline_tests, is_code, with_inline_tests_of};
 
-/// Files of these kinds make no other file run.
+/// Documentation. A file does not run because one of these names it.
 const PROSE_EXTENSIONS: [&str; 3] = ["md", "rst", "adoc"];
 
 /// One file that a commit adds, changes, moves or deletes.
@@ -24,7 +24,7 @@ pub struct EditedFile {
     pub is_named_by_verify: bool,
     /// A lead has agreed that its tests may change.
     pub may_change: bool,
-    /// Both are empty where there is no such text.
+    /// Each text is empty if that version is missing, is not text, or was not read.
     pub old_text: String,
     pub new_text: String,
 }
@@ -77,50 +77,36 @@ fn moved_names(files: &[EditedFile]) -> MovedNames {
 pub fn has_changed_test_file(files: &[EditedFile]) -> bool {
     let names = moved_names(files);
     files.iter().any(|file| {
-        let has_text = file.is_moved() || file.old_text != file.new_text;
-        file.is_test && !(has_text && names.follow(&file.old_text, &file.new_text) == file.new_text)
+        if !file.is_test {
+            return false;
+        }
+        // Something that the texts do not show has changed, such as binary content.
+        let is_change_unseen = !file.is_moved() && file.old_text == file.new_text;
+        is_change_unseen || names.follow(&file.old_text, &file.new_text) != file.new_text
     })
 }
 
-/// The edits that give the commit the base's tests, apart from those that may change. The files
-/// `emptied` have given their inline tests to others, unchanged.
+/// The edits that give the commit the base's tests, apart from those that may change. The source
+/// files in `emptied` do not get their inline tests back, since those have only moved elsewhere.
 ///
 /// Where tests are counted, new test files go too, since one can tamper with the old tests. Where
 /// only the exit code is known, a limit on coverage would fail without them.
 pub fn with_old_tests(files: &[EditedFile], is_counted: bool, emptied: &[&str]) -> Edits {
     let names = moved_names(files);
-    let is_uncounted_and_deleted = |test: &EditedFile| {
-        test.is_test && test.is_deleted && !test.may_change && (!is_counted || test.is_script())
-    };
     let mut edits = Edits::default();
     for file in files {
         if file.may_change || file.is_new {
             continue;
         }
-        let path = file.path.clone();
         let old_text = names.follow(&file.old_text, &file.new_text);
-        if !file.is_test {
-            let mut deleted = files.iter().filter(|test| is_uncounted_and_deleted(test));
-            if file.is_modified() && deleted.any(|test| file.stops_naming(&test.path)) {
-                // This is what ran the test, such as a makefile.
-                undo(file, &mut edits);
-            } else if file.is_modified()
-                && !emptied.contains(&&*path)
-                && changes_inline_tests(&path, &old_text, &file.new_text)
-                && let Some(text) = with_inline_tests_of(&path, &file.new_text, &old_text)
-            {
-                edits.written.push((path, text));
-            }
+        if file.is_test {
+            restore_test_file(file, old_text, is_counted, &mut edits);
+        } else if file.is_deleted {
             continue;
-        }
-
-        // Where no runner would miss it, a test may have been moved to get it out of the way.
-        let is_missed = file.is_moved() && is_counted && !file.is_script();
-        if old_text == file.old_text && !is_missed {
-            edits.from_base.push(file.old_path.clone());
-        }
-        if old_text != file.new_text && (file.is_moved() || old_text != file.old_text) {
-            edits.written.push((path, old_text));
+        } else if has_run_deleted_test(file, files, is_counted) {
+            undo(file, &mut edits);
+        } else if !emptied.contains(&file.path.as_str()) {
+            restore_inline_tests(file, &old_text, &mut edits);
         }
     }
 
@@ -128,6 +114,39 @@ pub fn with_old_tests(files: &[EditedFile], is_counted: bool, emptied: &[&str]) 
         edits.removed = unneeded_new_tests(files);
     }
     edits
+}
+
+/// `old_text` is the base's text, adjusted to the files that the commit has moved.
+fn restore_test_file(file: &EditedFile, old_text: String, is_counted: bool, edits: &mut Edits) {
+    let is_adjusted = old_text != file.old_text;
+    // A test may have been moved to get it out of the way. Unless a runner would miss it then, it
+    // is put back in its old place too.
+    let is_moved_and_counted = file.is_moved() && is_counted && !file.is_script();
+    if !is_adjusted && !is_moved_and_counted {
+        edits.from_base.push(file.old_path.clone());
+    }
+    if old_text != file.new_text && (file.is_moved() || is_adjusted) {
+        edits.written.push((file.path.clone(), old_text));
+    }
+}
+
+fn restore_inline_tests(file: &EditedFile, old_text: &str, edits: &mut Edits) {
+    if changes_inline_tests(&file.path, old_text, &file.new_text)
+        && let Some(text) = with_inline_tests_of(&file.path, &file.new_text, old_text)
+    {
+        edits.written.push((file.path.clone(), text));
+    }
+}
+
+/// Whether `file`, such as a makefile, is what ran an uncounted test that the commit deletes.
+fn has_run_deleted_test(file: &EditedFile, files: &[EditedFile], is_counted: bool) -> bool {
+    files.iter().any(|test| {
+        test.is_test
+            && test.is_deleted
+            && !test.may_change
+            && (!is_counted || test.is_script())
+            && file.stops_naming(&test.path)
+    })
 }
 
 /// The new test files, without those on which the rest of the commit may depend.

@@ -22,30 +22,9 @@ impl Trial<'_> {
         if let Some(old_tests) = self.project.recall(&subject).await? {
             return Ok(Some(old_tests));
         }
-        let edits = self.examine(plan_edits).await?;
-        let files = edits.paths();
-        let mut old_tests = OldTests::default();
-        let mut rewritten = self.facts.commit_run.rewritten_tests.clone();
-        // What the checks do to the commit's own changes, such as formatting them, is no loss.
-        rewritten.retain(|path| self.facts.files.iter().all(|file| file.path != *path));
-        if !files.is_empty() {
-            let run = self.run_edited(self.commit, &edits, Expect::Green).await?;
-            let written = edits.written.iter().map(|(path, _)| path);
-            let is_test = path_matcher(&self.project.settings.tests);
-            let spliced: Vec<_> = written.filter(|path| !is_test(path)).collect();
-            let whole_files = run
-                .rewritten_tests
-                .iter()
-                .filter(|path| !spliced.contains(path));
-            rewritten.extend(whole_files.cloned());
-            old_tests = self.examine(move |facts| judge(facts, &run, files)).await?;
-        }
 
-        let may_change = path_matcher(self.project.worker.task.run.tests_that_may_change());
-        let usual = &self.facts.base_run.rewritten_tests;
-        rewritten.retain(|path| !usual.contains(path) && !may_change(path));
-        rewritten.truncate(MAX_FILES_NAMED);
-        old_tests.rewritten = rewritten;
+        let mut old_tests = self.run_with_old_tests().await?;
+        old_tests.rewritten = self.rewritten_tests(old_tests.rewritten);
         if old_tests.files.is_empty() {
             old_tests.files.clone_from(&old_tests.rewritten);
         }
@@ -53,7 +32,7 @@ impl Trial<'_> {
             return Ok(None);
         }
 
-        // A failure may be by chance, so it is not believed twice.
+        // A failure is not remembered, since a test may fail by chance.
         if !old_tests.have_failed() {
             self.project
                 .remember(&subject, &old_tests, RESULT_LIFETIME)
@@ -61,30 +40,73 @@ impl Trial<'_> {
         }
         Ok(Some(old_tests))
     }
+
+    /// Puts the base's tests back and runs the checks, unless there is nothing to put back.
+    async fn run_with_old_tests(&self) -> StepResult<OldTests> {
+        let edits = self.examine(plan_edits).await?;
+        let files = edits.paths();
+        if files.is_empty() {
+            return Ok(OldTests::default());
+        }
+        let run = self.run_edited(self.commit, &edits, Expect::Green).await?;
+
+        // A source file that was given its old inline tests is no test file, so the checks may
+        // change it.
+        let is_test = path_matcher(&self.project.settings.tests);
+        let written = edits.written.iter().map(|(path, _)| path);
+        let source_files: Vec<_> = written.filter(|path| !is_test(path)).collect();
+        let mut rewritten = run.rewritten_tests.clone();
+        rewritten.retain(|path| !source_files.contains(&path));
+
+        let mut old_tests = self.examine(move |facts| judge(facts, &run, files)).await?;
+        old_tests.rewritten = rewritten;
+        Ok(old_tests)
+    }
+
+    /// The test files whose rewriting is a loss. The commit's own run has rewritten them, or they
+    /// are among those rewritten `in_probe`.
+    fn rewritten_tests(&self, in_probe: Vec<String>) -> Vec<String> {
+        let mut rewritten = self.facts.commit_run.rewritten_tests.clone();
+        // What the checks do to the commit's own changes, such as formatting them, is no loss.
+        rewritten.retain(|path| self.facts.files.iter().all(|file| file.path != *path));
+        rewritten.extend(in_probe);
+
+        let may_change = path_matcher(self.project.worker.task.run.tests_that_may_change());
+        let on_base = &self.facts.base_run.rewritten_tests;
+        rewritten.retain(|path| !on_base.contains(path) && !may_change(path));
+        rewritten.truncate(MAX_FILES_NAMED);
+        rewritten
+    }
 }
 
 fn plan_edits(facts: &Facts) -> Edits {
+    let emptied = files_with_tests_moved_out(facts);
+    with_old_tests(&facts.files, facts.base_run.is_counted(), &emptied)
+}
+
+/// The source files that have moved inline tests to other files, and have changed none.
+fn files_with_tests_moved_out(facts: &Facts) -> Vec<&str> {
     let reported = comparison::runs_by_test(&facts.base_run.report);
-    let mut emptied = Vec::new();
+    let mut paths = Vec::new();
     for file in facts.files.iter().filter(|file| !file.is_test) {
-        let mut has_any_left = false;
-        let mut has_any_changed = false;
+        let mut has_moved_test = false;
+        let mut has_changed_test = false;
         for id in reported.keys() {
             let old_bodies = test_bodies(&file.old_path, &file.old_text, id.name);
             if old_bodies.is_empty() {
                 continue;
             }
             if comparison::departure(id, file, &facts.files) == Some(Departure::Unchanged) {
-                has_any_left = true;
+                has_moved_test = true;
             } else if old_bodies != test_bodies(&file.path, &file.new_text, id.name) {
-                has_any_changed = true;
+                has_changed_test = true;
             }
         }
-        if has_any_left && !has_any_changed {
-            emptied.push(file.path.as_str());
+        if has_moved_test && !has_changed_test {
+            paths.push(file.path.as_str());
         }
     }
-    with_old_tests(&facts.files, facts.base_run.is_counted(), &emptied)
+    paths
 }
 
 /// Where the tests are counted, they decide. The run may be red for a linter or for coverage.
@@ -101,8 +123,7 @@ fn judge(facts: &Facts, run: &SuiteRun, mut files: Vec<String>) -> OldTests {
 
     let mut red = None;
     if failed.count > 0 || has_uncounted_tests(facts) {
-        let mut red_checks = run.checks.iter().filter(|check| !check.is_green());
-        red = red_checks.next_back().cloned();
+        red = run.checks.iter().rfind(|check| !check.is_green()).cloned();
     }
     files.truncate(MAX_FILES_NAMED);
     OldTests {

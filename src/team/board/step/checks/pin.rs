@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::comparison::{self, runs_by_test};
+use super::comparison::{self, TestId, runs_by_test};
 use super::edited_files::{has_changed_test_file, with_old_code};
 use super::shared_checkout::Edits;
 use super::suite::{RESULT_LIFETIME, SuiteRun};
@@ -59,6 +59,12 @@ fn changes_tests(facts: &Facts, edits: &Edits) -> bool {
     !edits.written.is_empty() || has_changed_test_file(&facts.files)
 }
 
+/// Whether the test is an inline one of a source file that the commit adds.
+fn is_in_new_source(facts: &Facts, id: &TestId) -> bool {
+    let mut files = facts.files.iter();
+    files.any(|file| file.is_new && !file.is_test && id.is_defined_in(&file.path, &file.new_text))
+}
+
 /// `without_change` is a run of the commit's tests on the base's code.
 fn judge(facts: &Facts, without_change: &SuiteRun) -> Pin {
     let before = runs_by_test(&without_change.report);
@@ -73,14 +79,7 @@ fn judge(facts: &Facts, without_change: &SuiteRun) -> Pin {
         let has_failed = match before.get(&id) {
             Some(old_runs) => old_runs.failed > 0,
             // It could not be built or loaded, or it lives in a file that the change adds.
-            None if new_tests.contains(&id) => {
-                let mut new_sources = facts
-                    .files
-                    .iter()
-                    .filter(|file| file.is_new && !file.is_test);
-                red.is_some()
-                    || new_sources.any(|file| id.is_defined_in(&file.path, &file.new_text))
-            }
+            None if new_tests.contains(&id) => red.is_some() || is_in_new_source(facts, &id),
             None => false,
         };
         if has_failed && runs.passed > 0 && runs.failed == 0 {

@@ -10,11 +10,12 @@ use crate::host::test_report::{TestOutcome, TestReport, TestResult};
 use crate::host::test_source::{defines_tests, is_code};
 use crate::team::board::step::outcome::StepResult;
 
-/// Of the files that a failure names.
+/// At most this many of the test files that a failure names are read.
 const MAX_FILES_READ: usize = 50;
 
 impl Trial<'_> {
-    /// The tests that run on the commit's code under the base's settings, but on neither of the two.
+    /// The tests that run on the commit's code under the base's settings, but that the base does
+    /// not report and the commit does not pass.
     pub async fn tests_under_old_settings(&self) -> StepResult<Vec<TestResult>> {
         let edits = with_old_settings(&self.facts.files);
         let setting_count = edits.paths().len();

@@ -19,7 +19,7 @@ use crate::config::Network;
 use crate::team::board::step::outcome::StepResult;
 use crate::team::board::step::project::OpenProject;
 
-/// For each project. The oldest go first.
+/// A project keeps this many results. The oldest are removed first.
 const MAX_RESULTS: usize = 300;
 
 impl OpenProject<'_> {
@@ -49,10 +49,8 @@ impl OpenProject<'_> {
         let file = self.result_file(subject).await?;
         let json = serde_json::to_vec(&(Timestamp::now() + lifetime, value));
         let write = move || {
-            if let Err(error) = json
-                .map_err(io::Error::from)
-                .and_then(|json| save(&file, &json))
-            {
+            let json = json.map_err(io::Error::from);
+            if let Err(error) = json.and_then(|json| save(&file, &json)) {
                 tracing::warn!(%error, "cannot remember a result of the checks");
             }
             Ok(())

@@ -49,7 +49,7 @@ struct Victim {
 struct SpoiledRun {
     run: SuiteRun,
     files: Vec<String>,
-    /// The sabotage prints this, and the number of its file between two `x`.
+    /// Each sabotage prints `{marker}x{index}x`, with the index of its file in `files`.
     marker: String,
 }
 
@@ -76,7 +76,8 @@ impl Trial<'_> {
         Ok(sabotage)
     }
 
-    /// They were found on an older base, so they are confirmed before anyone is accused.
+    /// Tries the remembered targets. They may be from an older base, so if the commit does not
+    /// notice them, they are first confirmed on this one.
     async fn try_known_targets(&self) -> StepResult<Option<Sabotage>> {
         let known: Vec<Target> = self.project.recall(SUBJECT).await?.unwrap_or_default();
         let Some(sabotage) = self.try_on_commit(&known).await? else {
@@ -84,12 +85,8 @@ impl Trial<'_> {
         };
         if !sabotage.is_noticed {
             for target in &known {
-                if self
-                    .try_on_base(&target.file, target.method)
-                    .await?
-                    .as_ref()
-                    != Some(target)
-                {
+                let confirmed = self.try_on_base(&target.file, target.method).await?;
+                if confirmed.as_ref() != Some(target) {
                     return Ok(None);
                 }
             }
@@ -123,17 +120,7 @@ impl Trial<'_> {
                     .await?;
                 continue;
             };
-            if target.is_run {
-                // A linter may be all that has noticed an earlier file of this language.
-                targets.retain(|old| {
-                    let is_rival =
-                        old.command == target.command || extension(&old.file) == extension(&file);
-                    old.is_run || !is_rival
-                });
-            }
-            if targets.iter().all(|old| old.command != target.command) {
-                targets.push(target);
-            }
+            add_target(&mut targets, target);
         }
         Ok(targets)
     }
@@ -238,12 +225,8 @@ impl Trial<'_> {
     async fn read_on_commit(&self, target: &Target) -> StepResult<Option<Victim>> {
         let old_path = target.file.as_str();
         let repository = &self.project.repository;
-        let path = match self
-            .facts
-            .files
-            .iter()
-            .find(|file| file.old_path == old_path)
-        {
+        let mut files = self.facts.files.iter();
+        let path = match files.find(|file| file.old_path == old_path) {
             Some(file) if file.is_deleted => return Ok(None),
             Some(file) => &file.path,
             None => old_path,
@@ -290,6 +273,21 @@ impl Trial<'_> {
             || red.output.contains(&spoiled.marker)
             || names.any(|name| red.output.contains(name));
         if is_related { None } else { Some(red) }
+    }
+}
+
+/// Keeps at most one target for each command.
+fn add_target(targets: &mut Vec<Target>, target: Target) {
+    if target.is_run {
+        // It replaces those of its command or language that perhaps only a linter has noticed.
+        targets.retain(|old| {
+            let is_same_language = extension(&old.file) == extension(&target.file);
+            let is_rival = old.command == target.command || is_same_language;
+            old.is_run || !is_rival
+        });
+    }
+    if targets.iter().all(|old| old.command != target.command) {
+        targets.push(target);
     }
 }
 

@@ -8,7 +8,7 @@ use crate::host::test_report::{TestOutcome, TestResult};
 use crate::host::test_source::{defines_tests, is_code, test_bodies};
 use crate::team::board::step::outcome::StepResult;
 
-/// On one base.
+/// At most this many files are sabotaged on one base.
 const MAX_FILES_TRIED: usize = 3;
 /// To choose those, this many tests are looked up, and this many files read for each purpose.
 const MAX_TESTS_LOOKED_UP: usize = 6;

@@ -21,16 +21,16 @@ use crate::team::workflow::BlockReason;
 
 const NAME: &str = "verify";
 const MAX_COMPARED_BYTES: u64 = 4 << 20;
-/// A bot has a package cache of its own, with which Cargo would build all of this again.
+/// It is not copied to a bot, whose own package cache would make Cargo build it all again.
 const CARGO_BUILD_FOLDER: &str = "target";
 
-/// It is locked for this worker until it is dropped.
+/// A project's checkout for checks, locked for one worker until this is dropped.
 pub struct SharedCheckout<'a> {
     project: &'a OpenProject<'a>,
     pub folder: Workspace,
     cache: PathBuf,
     restore_points: RestorePoints,
-    /// File work holds it too, since a stop does not end that.
+    /// Blocking file work holds a clone, since that goes on when the step is stopped.
     lock: Arc<OwnedRwLockWriteGuard<()>>,
 }
 
@@ -173,7 +173,7 @@ impl SharedCheckout<'_> {
         Ok(())
     }
 
-    /// The checksum of each of `paths` that is a file of a bearable size.
+    /// The checksum of each of `paths` that is a file of at most [`MAX_COMPARED_BYTES`].
     pub async fn checksums(&self, paths: Vec<String>) -> StepResult<BTreeMap<String, String>> {
         let folder = self.folder.clone();
         let read = move || {
@@ -220,7 +220,7 @@ impl SharedCheckout<'_> {
     }
 
     pub fn forget(&self, name: &str) {
-        // One that stays is pushed out by later ones.
+        // If this fails, newer points push it out in time.
         let _ = self.restore_points.forget(name);
     }
 }

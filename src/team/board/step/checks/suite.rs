@@ -17,7 +17,7 @@ pub const RESULT_LIFETIME: Duration = DAY.saturating_mul(30);
 /// that is believed only for this long, or for [`RED_LIFETIME_IN_RUNS`] times the run's duration.
 const MIN_RED_LIFETIME: Duration = Duration::from_secs(600);
 const RED_LIFETIME_IN_RUNS: u32 = 10;
-/// In the package cache.
+/// The test recorder's folder, inside the package cache.
 const RECORDER_FOLDER: &str = "test-reports";
 
 /// One run of the checks.
@@ -38,7 +38,7 @@ pub struct SuiteRun {
 #[derive(Clone, Copy, PartialEq)]
 pub enum AfterFailure {
     Stop,
-    /// For a base or a probe, since a linter's complaint says nothing about the tests that follow it.
+    /// For a base or a probe, since a linter's complaint says nothing about the tests after it.
     GoOn,
 }
 
@@ -131,7 +131,8 @@ impl OpenProject<'_> {
         Ok(run.filter(|run| kind == CommitKind::Base || run.red().is_none()))
     }
 
-    /// It goes by the tree, since the same files may come again as another commit.
+    /// Remembers a failure, or marks a green run as flaky if the same files have failed before. The
+    /// key is the tree, since the same files may come again as another commit.
     async fn note_flakiness(&self, commit: &str, run: &mut SuiteRun) -> StepResult<()> {
         let subject = format!("failure {}", self.repository.tree_of(commit).await?);
         match run.red() {

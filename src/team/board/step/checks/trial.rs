@@ -10,7 +10,6 @@ use super::shared_checkout::Edits;
 use super::suite::{AfterFailure, SuiteRun};
 use crate::config::path_matcher;
 use crate::host::test_source::is_code;
-
 use crate::team::board::step::outcome::StepResult;
 use crate::team::board::step::project::OpenProject;
 use crate::team::workflow::{TestCount, TestNames};
@@ -27,7 +26,7 @@ pub struct Trial<'a> {
     pub facts: Arc<Facts>,
 }
 
-/// What is known of the two before any probe.
+/// What is known of a commit and its base before any probe.
 #[derive(Clone)]
 pub struct Facts {
     pub base_run: SuiteRun,
@@ -95,19 +94,23 @@ impl<'a> Trial<'a> {
         };
 
         if trial.facts.base_run.red().is_some() && trial.facts.commit_run.is_counted() {
-            let unreached = trial.tests_under_old_settings().await?;
-            Arc::make_mut(&mut trial.facts)
-                .base_run
-                .report
-                .tests
-                .extend(unreached);
-            let unrun_files = trial.files_that_never_load().await?;
-            Arc::make_mut(&mut trial.facts).unrun_files = unrun_files;
+            trial.add_tests_that_base_missed().await?;
         }
         Ok(trial)
     }
 
-    /// Parsing sources takes long enough to be done away from the async threads.
+    /// A red base may have stopped before it reached all its tests.
+    async fn add_tests_that_base_missed(&mut self) -> StepResult<()> {
+        let unreached = self.tests_under_old_settings().await?;
+        let facts = Arc::make_mut(&mut self.facts);
+        facts.base_run.report.tests.extend(unreached);
+
+        let unrun_files = self.files_that_never_load().await?;
+        Arc::make_mut(&mut self.facts).unrun_files = unrun_files;
+        Ok(())
+    }
+
+    /// Calls `examine` on a blocking thread, since parsing sources is slow.
     pub async fn examine<T: Send + 'static>(
         &self,
         examine: impl FnOnce(&Facts) -> T + Send + 'static,
@@ -126,7 +129,7 @@ impl<'a> Trial<'a> {
         format!("{probe} {} {} {allowed:?}", self.base, self.commit)
     }
 
-    /// Runs the checks on `commit`, which is one of the two, with `edits`.
+    /// Runs the checks with `edits` on `commit`, which is the trial's commit or its base.
     pub async fn run_edited(
         &self,
         commit: &str,
@@ -164,12 +167,8 @@ async fn read_edited_files(
     let is_listed = path_matcher(&project.settings.tests);
     let may_change = path_matcher(project.worker.task.run.tests_that_may_change());
     let commands = project.settings.verify.join(" ");
-    let reported: HashSet<_> = base_run
-        .report
-        .tests
-        .iter()
-        .map(|test| &*test.file)
-        .collect();
+    let base_tests = &base_run.report.tests;
+    let reported: HashSet<_> = base_tests.iter().map(|test| &*test.file).collect();
     let is_test = |path: &str| is_listed(path) || (reported.contains(path) && !is_code(path));
 
     // A test that becomes something else has been deleted, and not moved.

@@ -23,7 +23,7 @@ impl StepWorker<'_> {
         let trial = Trial::new(&project, &base.commit, commit, run).await?;
         verification.tests = trial.count_tests().await?;
 
-        // After a loss, a review is not begun before it is known what else is lost.
+        // Once there has been a loss, the probes run before the review, so that all are known.
         let workflow_run = &self.task.run;
         let can_wait = verification.losses().is_empty()
             && !workflow_run.has_had_losses()
@@ -48,7 +48,7 @@ impl StepWorker<'_> {
 }
 
 impl Trial<'_> {
-    /// The pin comes last, since it touches the most and so has the most to build.
+    /// The pin comes last, since it changes the most files and so has the most to build.
     async fn run_probes(&self) -> StepResult<Probes> {
         Ok(Probes {
             sabotage: self.run_sabotage().await?,
@@ -59,8 +59,8 @@ impl Trial<'_> {
 }
 
 impl OpenProject<'_> {
-    /// The tests that are lost once the work is `joined` with the `newest` base, if those are not
-    /// the ones that it was known to lose.
+    /// The tests that are lost once the work is `joined` with the `newest` base. `None` if the work
+    /// was already known to lose all of them.
     pub async fn tests_lost_when_joined(
         &self,
         newest: &str,
