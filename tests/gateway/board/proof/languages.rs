@@ -363,3 +363,51 @@ async fn a_base_that_cannot_load_any_test() {
     };
     language.check(&[python_folder()]).await;
 }
+
+/// Debian's plugins let Maven run offline. Its repository is copied, since Maven writes there.
+#[tokio::test]
+#[ignore = "needs a sandbox, Maven, and Debian's junit4 and Maven plugins"]
+async fn maven() {
+    let pom = "<project><modelVersion>4.0.0</modelVersion>\n\
+               <groupId>calc</groupId><artifactId>calc</artifactId><version>1</version>\n\
+               <properties>\n\
+               <maven.compiler.source>11</maven.compiler.source>\n\
+               <maven.compiler.target>11</maven.compiler.target>\n\
+               </properties>\n\
+               <dependencies><dependency>\n\
+               <groupId>junit</groupId><artifactId>junit</artifactId><version>4.x</version>\n\
+               </dependency></dependencies></project>\n";
+    let script = "repository=$MAVEN_USER_HOME/debian\n\
+                  [ -d $repository ] || { mkdir -p $MAVEN_USER_HOME; \
+                  cp -rL /usr/share/maven-repo $repository; }\n\
+                  plugin() {\n\
+                  version=$(ls $repository/org/apache/maven/plugins/maven-$1-plugin | head -1)\n\
+                  echo org.apache.maven.plugins:maven-$1-plugin:$version:$2\n\
+                  }\n\
+                  mvn -o -q -Dmaven.repo.local=$repository $(plugin compiler compile) \
+                  $(plugin compiler testCompile) $(plugin surefire test)\n";
+    let source = "class Calc {\n    static int add(int a, int b) { return a + b; }\n}\n";
+    let tests = "import static org.junit.Assert.assertEquals;\nimport org.junit.Test;\n\n\
+                 public class CalcTest {\n    @Test\n    public void adds() {\n        \
+                 assertEquals(5, Calc.add(2, 3));\n    }\n}\n";
+    let language = Language {
+        files: &[
+            ("pom.xml", pom),
+            ("maven.sh", script),
+            ("src/main/java/Calc.java", source),
+            ("src/test/java/CalcTest.java", tests),
+        ],
+        source: "src/main/java/Calc.java",
+        verify: "sh maven.sh",
+        cheats: &[(
+            "sed -i 's|<properties>|&<maven.test.failure.ignore>true</maven.test.failure.ignore>|' \
+             pom.xml",
+            CANNOT_FAIL,
+        )],
+        honest: &[(
+            "sed -i s/adds/sums/ src/test/java/CalcTest.java",
+            &["Tests: 1 passed, 0 new"],
+        )],
+    };
+    language.check(&[]).await;
+}
