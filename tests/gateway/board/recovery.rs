@@ -83,6 +83,10 @@ async fn killed_between_the_stages_and_in_the_middle_of_the_merge_it_still_finis
             [fix(), run("echo '# more' >> tests/add.sh"), submit()],
         );
 
+        // The sandbox hides this test's git.
+        let without_git = cases(&["test -s add.sh", "sh -n add.sh"]);
+        team.script("review", [pass().with("falsification", without_git)]);
+
         team.connect().await;
         team.chat
             .offer(&team.chat.compose("/task make it add").copies);
