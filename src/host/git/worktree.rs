@@ -299,7 +299,9 @@ impl Worktree {
     /// has been replaced by a copy. A build would take it for changed.
     async fn reset_keeping_times(&self, commit: &str) -> Result<()> {
         self.repository.fetch_missing(commit).await?;
-        self.run(["read-tree", "--reset", commit]).await?;
+        // This makes git compare every file's content. It compares times only to the second, and
+        // could take a restored file of the same size for the one that it has replaced.
+        self.run(["read-tree", commit]).await?;
         self.refresh_index().await?;
         self.reset_to_fetched(commit).await
     }
@@ -400,5 +402,49 @@ impl Worktree {
         self.update_index(["--add", "--remove"], path_list).await?;
         let tree = self.run(["write-tree"]).await?;
         Ok(AppliedChange { tree, conflicts })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_clean_worktree_is_not_fooled_by_a_file_of_the_same_size_and_time() {
+        let folder = tempfile::tempdir().unwrap();
+        let script = "git init -q project; cd project; echo + > sign; git add sign; \
+                      git -c user.name=t -c user.email=t@example.invalid commit -qm one";
+        let status = std::process::Command::new("sh")
+            .args(["-ec", script])
+            .env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .current_dir(&folder)
+            .status();
+        assert!(status.unwrap().success());
+        let repository = Repository::open(&folder.path().join("project"))
+            .await
+            .unwrap();
+        let commit = repository.resolve_commit("HEAD").await.unwrap().unwrap();
+        let path = folder.path().join("checkout");
+        repository
+            .clean_worktree(&path, &commit, &[])
+            .await
+            .unwrap();
+
+        let file = path.join("sign");
+        for text in ["+\n", "-\n"] {
+            fs::write(&file, text).unwrap();
+            let long_ago = SystemTime::UNIX_EPOCH + crate::base::time::DAY;
+            fs::File::open(&file)
+                .unwrap()
+                .set_modified(long_ago)
+                .unwrap();
+            repository
+                .clean_worktree(&path, &commit, &[])
+                .await
+                .unwrap();
+            assert_eq!(fs::read_to_string(&file).unwrap(), "+\n");
+        }
     }
 }
