@@ -258,7 +258,8 @@ async fn weakened_tests_merge_only_with_a_leads_approval() {
             ])
             .await;
 
-        team.requests("review")[0].assert_prompt(
+        // Where the probes run beside the review, a first one was cut off.
+        team.requests("review").pop().unwrap().assert_prompt(
             &["FAIL on this code", "changes or deletes an existing test"],
             &[],
         );
