@@ -1,9 +1,12 @@
-//! Proposes commands for Maven and Gradle. Neither can download its dependencies without building,
-//! and both fetch their test runner only when a test runs, so `verify` is not offline.
+//! Proposes commands for Maven and Gradle.
+//!
+//! Both take seconds to start, and both fetch and compile what a test lacks. So `setup` only fills
+//! the cache of a checkout that has never been built, and `verify` is not offline.
 
 use super::commands::{Proposal, quote};
 use super::folder::Folder;
 
+const GRADLE_SETTINGS: [&str; 2] = ["settings.gradle", "settings.gradle.kts"];
 const GRADLE_FILES: [&str; 4] = [
     "build.gradle",
     "build.gradle.kts",
@@ -22,7 +25,7 @@ pub fn propose_maven(folder: &Folder) -> Option<Proposal> {
         let module = quote(&folder.path_from(&root));
         maven += &format!(" -f {} -pl {module} -am", root.path_to("pom.xml"));
     }
-    let setup = format!("{maven} -q test-compile");
+    let setup = format!("test -d target || {maven} -q test-compile");
     let verify = format!("{maven} test");
     Some(Proposal::new(&[&setup], &[&verify], &[]))
 }
@@ -51,7 +54,10 @@ pub fn propose_gradle(folder: &Folder) -> Option<Proposal> {
         .iter()
         .any(|name| folder.read(name).contains("android"));
     let task = if is_android { "help" } else { "testClasses" };
-    let setup = format!("{gradle} {task}");
+    let has_settings = |folder: &Folder| GRADLE_SETTINGS.iter().any(|name| folder.has(name));
+    let root = folder.find_upwards(has_settings);
+    let state = root.as_ref().unwrap_or(folder).path_to(".gradle");
+    let setup = format!("test -d {state} || {gradle} {task}");
     let verify = format!("{gradle} test");
     Some(Proposal::new(&[&setup], &[&verify], &[".gradle", "build"]))
 }

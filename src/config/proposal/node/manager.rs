@@ -3,6 +3,7 @@
 use crate::config::proposal::folder::Folder;
 
 const NPM_LOCK_FILES: [&str; 2] = ["package-lock.json", "npm-shrinkwrap.json"];
+const NPM_EVERY_MEMBER: &str = "npm run --workspaces --if-present";
 const PNPM_LOCK_FILE: &str = "pnpm-lock.yaml";
 const PNPM_WORKSPACE_FILE: &str = "pnpm-workspace.yaml";
 const YARN_LOCK_FILE: &str = "yarn.lock";
@@ -13,8 +14,8 @@ pub struct Manager {
     pub program: String,
     pub install: String,
     pub keep: &'static [&'static str],
-    /// The arguments that run a script in the members of a workspace, apart from its name.
-    every_member: &'static str,
+    /// Followed by a script's name, it runs that in each member of a workspace that has it.
+    every_member: String,
 }
 
 /// The folder that has the lock file: the workspace that `package` belongs to, or else its own.
@@ -52,7 +53,7 @@ impl Manager {
     }
 
     pub fn in_every_member(&self, script: &str) -> String {
-        format!("{} {} {script}", self.program, self.every_member)
+        format!("{} {script}", self.every_member)
     }
 
     /// `npm ci` would delete `node_modules` each time. This follows the lock file too, removes what
@@ -69,7 +70,7 @@ impl Manager {
             program: "npm".into(),
             install,
             keep: &["node_modules"],
-            every_member: "run --workspaces --if-present",
+            every_member: NPM_EVERY_MEMBER.into(),
         }
     }
 
@@ -85,9 +86,9 @@ impl Manager {
         };
         Self {
             install: format!("{program} install {option}"),
+            every_member: format!("{program} --recursive run"),
             program,
             keep: &["node_modules"],
-            every_member: "--recursive run",
         }
     }
 
@@ -114,9 +115,10 @@ impl Manager {
             (false, false) => "--no-lockfile",
         };
         let every_member = if is_berry {
-            "workspaces foreach --all --topological-dev run"
+            format!("{program} workspaces foreach --all --topological-dev run")
         } else {
-            "workspaces run"
+            // Yarn 1 fails at a member that lacks the script.
+            NPM_EVERY_MEMBER.into()
         };
         let keep: &[&str] = if is_berry {
             &["node_modules", ".yarn/cache", ".yarn/unplugged"]

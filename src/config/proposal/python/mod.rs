@@ -94,7 +94,7 @@ impl Project<'_> {
         if !root.is_project() {
             inputs.push(root.path_to("pyproject.toml"));
         }
-        steps.insert(0, format!("rm -f {}", root.path_to(RECORD)));
+        steps.insert(0, format!("rm -rf {}", root.path_to(".venv")));
         self.unless_unchanged(root, &inputs, steps)
     }
 
