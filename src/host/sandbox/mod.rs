@@ -15,6 +15,7 @@ mod filter;
 mod fingerprint;
 mod folders;
 mod gradle;
+mod hidden;
 mod host;
 mod limits;
 #[cfg(target_os = "linux")]
@@ -101,6 +102,9 @@ pub struct FinishedCommand {
     pub duration: Duration,
     /// The hosts that it tried to reach and was not allowed to.
     pub refused_hosts: Vec<String>,
+    /// If it failed: the paths that it named, and that exist but were hidden from it. They tell of
+    /// the machine's files, so they are for a lead and not for a bot.
+    pub hidden_paths: Vec<PathBuf>,
 }
 
 /// Why a command ended.
@@ -163,7 +167,7 @@ impl Sandbox {
         let started = Instant::now();
         let host = self.host.clone();
         let request = SandboxRequest::new(&spec, settings);
-        let (plan, network) =
+        let (plan, network, shown) =
             spawn_blocking(move || ReaperPlan::for_command(&host, kind, &request)).await??;
 
         let refused_hosts = RefusedHosts::default();
@@ -174,12 +178,23 @@ impl Sandbox {
 
         let workspace = plan.launch.cwd;
         let (output, output_file) = spawn_blocking(move || output.finish(&workspace)).await?;
+
+        let is_confined = matches!(kind, SandboxKind::Bubblewrap | SandboxKind::Landlock);
+        let mut hidden_paths = Vec::new();
+        if is_confined && matches!(exit, CommandExit::Code(1..)) {
+            let host = self.host.clone();
+            let command = spec.command.to_owned();
+            let output = output.clone();
+            let searching = spawn_blocking(move || shown.hidden_paths(&host, &command, &output));
+            hidden_paths = searching.await?;
+        }
         Ok(FinishedCommand {
             exit,
             output,
             output_file,
             duration: started.elapsed(),
             refused_hosts: refused_hosts.take(),
+            hidden_paths,
         })
     }
 
@@ -203,6 +218,7 @@ impl Sandbox {
             output_file: None,
             duration: started.elapsed(),
             refused_hosts: Vec::new(),
+            hidden_paths: Vec::new(),
         })
     }
 

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::hidden::{self, Surroundings};
 use super::host::Host;
 use super::limits::ResourceLimits;
 use super::network::{CommandNetwork, NetworkRequest};
@@ -78,6 +79,7 @@ impl SandboxRequest {
 
         settings.install_cargo(&cache).map_err(with_path(&cache))?;
         scratch.add_files(settings.home_files(&cache));
+        scratch.add_files(vec![variables::pnpm_settings(&cache)]);
         scratch.add_credential_links(host, &self.credentials.files);
 
         let mut implied = implied_paths(host, kind, &settings, &workspace);
@@ -112,20 +114,48 @@ impl SandboxRequest {
     }
 }
 
+/// What a command was shown, kept to explain its failure.
+pub struct ShownFiles {
+    view: FileView,
+    workspace: PathBuf,
+    private_home: PathBuf,
+}
+
+impl ShownFiles {
+    /// This blocks, since it looks paths up.
+    pub fn hidden_paths(&self, host: &Host, command: &str, output: &str) -> Vec<PathBuf> {
+        let user_home = host.user_home();
+        let surroundings = Surroundings {
+            workspace: &self.workspace,
+            user_home: user_home.as_deref(),
+            private_home: &self.private_home,
+            is_visible: &|path| self.view.shows(path),
+            is_secret: &|path| self.view.withholds(path),
+        };
+        hidden::hidden_paths(command, output, &surroundings)
+    }
+}
+
 impl ReaperPlan {
     pub fn for_command(
         host: &Host,
         kind: SandboxKind,
         request: &SandboxRequest,
-    ) -> io::Result<(Self, CommandNetwork)> {
+    ) -> io::Result<(Self, CommandNetwork, ShownFiles)> {
         let PreparedCommand {
             launch,
             view,
             scratch,
             network,
         } = request.prepare(host, kind)?;
+        let mut shown = ShownFiles {
+            view: view.clone(),
+            workspace: launch.cwd.clone(),
+            private_home: scratch.home(),
+        };
+        shown.view.add_resolved(scratch.root.clone(), Access::Write);
         let plan = Self::confined(host, kind, launch, view, scratch, &network)?;
-        Ok((plan, network))
+        Ok((plan, network, shown))
     }
 }
 

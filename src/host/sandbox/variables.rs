@@ -38,10 +38,29 @@ const FIXED: [(&str, &str); 7] = [
     ("GIT_TERMINAL_PROMPT", "0"),
     ("GIT_CONFIG_NOSYSTEM", "1"),
 ];
+/// With these, what is installed lies in the checkout and has no link into the home or the cache,
+/// so it outlasts the command, and a copy of the checkout can run it.
+const SELF_CONTAINED: [(&str, &str); 8] = [
+    ("POETRY_VIRTUALENVS_IN_PROJECT", "true"),
+    ("PIPENV_VENV_IN_PROJECT", "1"),
+    ("UV_LINK_MODE", "copy"),
+    // A Python in the private home would be gone after the command. uv's error names the fix.
+    ("UV_PYTHON_DOWNLOADS", "manual"),
+    ("YARN_ENABLE_GLOBAL_CACHE", "false"),
+    ("pnpm_config_package_import_method", "clone-or-copy"),
+    // Corepack would write its choice of a version into `package.json`.
+    ("COREPACK_ENABLE_AUTO_PIN", "0"),
+    ("COREPACK_ENABLE_DOWNLOAD_PROMPT", "0"),
+];
+/// Left to itself, pnpm puts its store into the checkout if that is a mount of its own.
+const PNPM_STORE: &str = "pnpm/store";
 /// Each variable with its folder in the command's cache.
-const CACHES: [(&str, &str); 8] = [
+const CACHES: [(&str, &str); 11] = [
     ("CARGO_HOME", "cargo"),
     ("npm_config_cache", "npm"),
+    ("PNPM_HOME", "pnpm"),
+    ("pnpm_config_store_dir", PNPM_STORE),
+    ("YARN_GLOBAL_FOLDER", "yarn"),
     ("PIP_CACHE_DIR", "pip"),
     ("GOPATH", "go"),
     ("GOCACHE", "go-build"),
@@ -63,7 +82,7 @@ pub fn passed_on(host: &Host) -> BTreeMap<String, String> {
 
 pub fn for_command(host: &Host, scratch: &Scratch, cache: &Path) -> BTreeMap<String, String> {
     let mut env = passed_on(host);
-    for (name, value) in FIXED {
+    for (name, value) in FIXED.into_iter().chain(SELF_CONTAINED) {
         env.insert(name.into(), value.into());
     }
     env.insert("PATH".into(), host.search_path().into());
@@ -90,6 +109,17 @@ pub fn for_command(host: &Host, scratch: &Scratch, cache: &Path) -> BTreeMap<Str
     set_path("HOME", scratch.home());
     set_path("TMPDIR", scratch.temp());
     env
+}
+
+/// The name and text of a file for the private home. It stands in for the `pnpm_config_` variables,
+/// which pnpm reads only from version 11. npm's own would make npm warn of unknown settings.
+pub fn pnpm_settings(cache: &Path) -> (PathBuf, String) {
+    let store = cache.join(PNPM_STORE);
+    let text = format!(
+        "store-dir={}\npackage-import-method=clone-or-copy\n",
+        store.display()
+    );
+    (".config/pnpm/rc".into(), text)
 }
 
 /// The variables with their secret values as plain text.

@@ -27,7 +27,7 @@ pub struct Layer {
 }
 
 /// Collects the access to paths, in any order, and turns it into [`Layer`]s.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct FileView {
     /// By canonical path.
     access: BTreeMap<PathBuf, Access>,
@@ -95,6 +95,18 @@ impl FileView {
             }
         }
         layers
+    }
+
+    /// Whether a command can read this canonical path.
+    pub fn shows(&self, path: &Path) -> bool {
+        access_at(&self.layers(), path) != Access::Hidden
+    }
+
+    /// Whether this canonical path is hidden on purpose, and not just because nothing shows it.
+    pub fn withholds(&self, path: &Path) -> bool {
+        self.access
+            .iter()
+            .any(|(hidden, access)| *access == Access::Hidden && path.starts_with(hidden))
     }
 
     /// The links that a fresh root needs, such as `/bin` for `/usr/bin`: each name with its target.
