@@ -114,7 +114,10 @@ fn a_folder_of_a_monorepo_uses_the_root() {
              mvn -B -f ../../pom.xml -pl x/a -am test",
         ),
         (&[node, workspace], "INSTALL --prefix ../../ => npm test"),
-        (&[node, ("yarn.lock", "")], "INSTALL => npm test"),
+        (
+            &[node, workspace, ("x/a/yarn.lock", "")],
+            "yarn install --frozen-lockfile => yarn test",
+        ),
         (
             &[node, ("pnpm-workspace.yaml", ""), ("pnpm-lock.yaml", "")],
             "pnpm install --frozen-lockfile => pnpm test",
@@ -146,8 +149,17 @@ fn a_folder_of_a_monorepo_uses_the_root() {
 fn node_projects() {
     let package = |text| ("package.json", text);
     let built = package(r#"{"main": "dist/a.js", "scripts": {"test": "tap", "build": "tsc"}}"#);
-    let cases: [(Files, &str); 11] = [
-        (&[NODE_PACKAGE], "INSTALL => npm test"),
+    let cases: [(Files, &str); 12] = [
+        (
+            &[NODE_PACKAGE, ("package-lock.json", "")],
+            "cat package.json package-lock.json | cmp -s - node_modules/.installed-from || \
+             { npm ci && mkdir -p node_modules && \
+             cat package.json package-lock.json > node_modules/.installed-from; } => npm test",
+        ),
+        (
+            &[package(r#"{"scripts": {"prepare": "tsc"}}"#)],
+            "INSTALL =>",
+        ),
         (
             &[package(
                 r#"{"scripts": {"test": "echo no test specified"}}"#,

@@ -1,9 +1,14 @@
 //! Finds a Node project's package manager, and the way to call it on this machine.
 
+use crate::config::proposal::commands::when_changed;
 use crate::config::proposal::folder::Folder;
 
 const NPM_LOCK_FILES: [&str; 2] = ["package-lock.json", "npm-shrinkwrap.json"];
 const NPM_EVERY_MEMBER: &str = "npm run --workspaces --if-present";
+/// Unlike `npm ci`, this keeps what is installed. It follows the lock file too, and writes none.
+const NPM_UPDATE: &str = "npm install --no-save --no-audit --no-fund";
+const NPM_RECORD: &str = "node_modules/.installed-from";
+const INSTALL_SCRIPTS: [&str; 4] = ["preinstall", "install", "postinstall", "prepare"];
 const PNPM_LOCK_FILE: &str = "pnpm-lock.yaml";
 const PNPM_WORKSPACE_FILE: &str = "pnpm-workspace.yaml";
 const YARN_LOCK_FILE: &str = "yarn.lock";
@@ -35,6 +40,12 @@ pub fn is_workspace(folder: &Folder) -> bool {
     folder.has(PNPM_WORKSPACE_FILE) || !folder.read_json("package.json")["workspaces"].is_null()
 }
 
+/// Whether installing runs code of the package's own, even if it has no dependencies.
+pub fn has_install_script(folder: &Folder) -> bool {
+    let scripts = &folder.read_json("package.json")["scripts"];
+    folder.has("binding.gyp") || INSTALL_SCRIPTS.iter().any(|name| scripts[name].is_string())
+}
+
 impl Manager {
     pub fn of(root: &Folder, has_program: &dyn Fn(&str) -> bool) -> Self {
         let manifest = root.read_json("package.json");
@@ -56,15 +67,15 @@ impl Manager {
         format!("{} {script}", self.every_member)
     }
 
-    /// `npm ci` would delete `node_modules` each time. This follows the lock file too, removes what
-    /// is no longer in it, and writes none.
     fn npm(root: &Folder) -> Self {
-        let install = "npm install --no-save --no-audit --no-fund";
-        // In a member's folder, npm would leave out the tools that the root lists.
-        let install = if root.is_project() {
-            install.into()
+        // Such an installation writes outside `node_modules`, so it must run on every checkout.
+        let install = if !root.is_project() {
+            // In a member's folder, npm would leave out the tools that the root lists.
+            format!("{NPM_UPDATE} --prefix {}", root.path_to(""))
+        } else if is_workspace(root) || has_install_script(root) {
+            NPM_UPDATE.into()
         } else {
-            format!("{install} --prefix {}", root.path_to(""))
+            npm_clean_install(root)
         };
         Self {
             program: "npm".into(),
@@ -132,6 +143,20 @@ impl Manager {
             every_member,
         }
     }
+}
+
+/// Installs from nothing, but only after a change.
+fn npm_clean_install(root: &Folder) -> String {
+    let lock = NPM_LOCK_FILES.into_iter().find(|name| root.has(name));
+    let install = match lock {
+        Some(_) => "npm ci",
+        None => "rm -rf node_modules && npm install --no-package-lock",
+    };
+    let mut inputs = vec!["package.json".to_owned()];
+    inputs.extend(lock.map(String::from));
+    // npm makes no folder once a commit has removed the last dependency.
+    let steps = [install.into(), "mkdir -p node_modules".into()];
+    when_changed(&inputs, NPM_RECORD, &steps)
 }
 
 /// Splits a value such as `pnpm@10.2.0+sha512.…`. A version that is a URL counts as none.

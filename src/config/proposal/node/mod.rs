@@ -9,9 +9,6 @@ use self::manager::Manager;
 use super::commands::Proposal;
 use super::folder::Folder;
 
-/// Installing runs these scripts, even if there is nothing to install.
-const INSTALL_SCRIPTS: [&str; 3] = ["install", "postinstall", "prepare"];
-
 pub fn propose(folder: &Folder, has_program: &dyn Fn(&str) -> bool) -> Option<Proposal> {
     let manifest = folder.read_json("package.json");
     if !manifest.is_object() {
@@ -23,11 +20,8 @@ pub fn propose(folder: &Folder, has_program: &dyn Fn(&str) -> bool) -> Option<Pr
     let program = &manager.program;
 
     let mut proposal = Proposal::default();
-    let has_install_script = INSTALL_SCRIPTS
-        .iter()
-        .any(|name| manifest["scripts"][name].is_string());
     // Yarn runs no script before an installation, however empty.
-    let has_work = is_in_workspace || has_install_script || program != "npm";
+    let has_work = is_in_workspace || manager::has_install_script(folder) || program != "npm";
     if has_work || !build::dependencies(&manifest).is_empty() {
         proposal = Proposal::new(&[&manager.install], &[], manager.keep);
     }
