@@ -193,7 +193,7 @@ async fn add_function(trio: &mut Trio, project: &Project, number: u32) -> Outcom
 fn report(warm: &[Outcome], suite_seconds: f64) {
     let total = |task: &Outcome| task.elapsed.as_secs_f64();
     let cases = |task: &Outcome| logged_seconds(task, "the cases took");
-    let setups = |task: &Outcome| logged_seconds(task, "a bot's setup took");
+    let setups = |task: &Outcome| logged_seconds(task, "a bot's folder took");
     let rest = |task: &Outcome| total(task) - cases(task) - MAX_SUITE_RUNS * suite_seconds;
     let runs: Vec<_> = warm
         .iter()

@@ -23,7 +23,7 @@ export type Amount = { tokens: number; cost: number };
 export type Button = { label: string; command: string };
 export type Upload = { key: string; name: string };
 export type Provider = { name: string; model: string | null; needs_key: boolean };
-export type Offer = { path: string; verify: string | null };
+export type Offer = { path: string; setup: string; verify: string };
 
 export type Overview = {
   fleet: {

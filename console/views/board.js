@@ -49,6 +49,7 @@ function ticket(task, overview) {
     h("b", "", task.title),
     isUnderWay &&
       h("div", "worker", avatar(look), say(task.stage), task.block && tag(task.block.why.replaceAll("_", " "), "bad")),
+    task.troubles.map(({ kind, detail }) => tag(say(kind, detail ?? ""), "bad")),
     task.step && h("code", "step", task.step),
     h("span", "faint", facts.filter(Boolean).join(" · ")),
   );

@@ -1,11 +1,13 @@
 // What a new home is asked for: a model, and a project.
 
-import { post } from "../api.js";
+import { get, post } from "../api.js";
 import { h } from "../dom.js";
 import { button } from "../parts.js";
 import { say } from "../words.js";
 
 /** @import { Child, Offer, Provider } from "../types.d.ts" */
+
+const PROGRESS_INTERVAL_MS = 1000;
 
 /** @param {string} label @param {HTMLElement} control */
 function field(label, control) {
@@ -62,24 +64,49 @@ export function modelForm(providers) {
   );
 }
 
+/** @param {string} value @param {string} placeholder */
+function commandsBox(value, placeholder) {
+  return h("textarea", { value, placeholder, rows: 2, spellcheck: false });
+}
+
 /** @param {Offer} offer */
-export function projectForm({ path, verify }) {
-  const command = h("input", {
-    value: verify ?? "",
-    placeholder: "make test",
-    spellcheck: false,
-    ariaLabel: say("verify_command"),
-  });
+export function projectForm(offer) {
+  const setup = commandsBox(offer.setup, "npm install");
+  const verify = commandsBox(offer.verify, "make test");
+  const progress = h("pre", { role: "log", hidden: true });
+  /** @param {boolean} run */
+  const save = (run) => post("project", { setup: setup.value, verify: verify.value, run });
+  const saveAnyway = button(say("save_anyway"), () => save(false).then(() => location.reload()));
+  saveAnyway.hidden = true;
+
+  const showProgress = async () => {
+    const lines = /** @type {string[]} */ (await get("project").catch(() => []));
+    progress.textContent = lines.join("\n");
+    progress.hidden = lines.length === 0;
+  };
+  const tryAndSave = async () => {
+    const timer = setInterval(showProgress, PROGRESS_INTERVAL_MS);
+    try {
+      await save(true);
+    } catch (error) {
+      saveAnyway.hidden = false;
+      await showProgress();
+      throw error;
+    } finally {
+      clearInterval(timer);
+    }
+  };
   const decline = async () => {
-    sessionStorage.setItem("botfleet.declined", path);
+    sessionStorage.setItem("botfleet.declined", offer.path);
     element.hidden = true;
   };
-  const content = [h("h2", "", say("offer", path)), h("p", "", say("offer_hint")), command];
-  const element = form(
-    content,
-    "use_project",
-    () => post("project", { verify: command.value }),
-    button(say("not_now"), decline),
-  );
+  const content = [
+    h("h2", "", say("offer", offer.path)),
+    h("p", "", say("offer_hint")),
+    field("setup_command", setup),
+    field("verify_command", verify),
+    progress,
+  ];
+  const element = form(content, "use_project", tryAndSave, [saveAnyway, button(say("not_now"), decline)]);
   return element;
 }

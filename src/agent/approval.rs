@@ -8,18 +8,17 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::policy::approval::{self, ApprovalRequest, ApprovalState, ApprovalSubject};
+use super::policy::grants;
 use super::policy::rules::{ToolAction, VerdictReason};
 use super::{Agent, Engine, Interruption, RunError, RunResult};
+use crate::base::lock;
 use crate::base::secret::redact;
 use crate::base::time::{DAY, Timestamp};
-use crate::base::{lock, random};
 use crate::chat::{Person, Text};
-use crate::config::TaskId;
+
 use crate::model::ToolCall;
 use crate::store::{self, Collection, Commit, Key, Transaction};
 
-/// The lead who allowed a command or a file for the whole of a task. See [`grant_key`].
-const GRANTS: Collection<Person> = Collection::new("grant:");
 /// Marks the requests for which an approval was withheld, by their `RunContext::origin`.
 const WITHHELD_APPROVALS: Collection<()> = Collection::new("refused:");
 /// The ids of the approvals that a run is waiting for, by the run's id.
@@ -48,8 +47,8 @@ impl Agent<'_> {
 
         let mut offered_grant = None;
         if let Some(assignment) = &context.assignment {
-            let grant_key = grant_key(assignment.task, tool, action, &detail);
-            if let Some(lead) = self.services.store.get(&grant_key).await? {
+            let grant_key = grants::key(assignment.task, tool, action, &detail);
+            if let Some(lead) = self.use_grant(&grant_key, reason).await? {
                 let verdict = format!("allowed for this task by {}", lead.id);
                 return Ok(self.audit(tool, &verdict, &detail));
             }
@@ -66,10 +65,11 @@ impl Agent<'_> {
                     refusal,
                 )));
             }
-            offered_grant = Some(grant_key.as_str().to_owned());
+            offered_grant = Some(grant_key);
         }
 
-        let (subject, timeout) = context.approval_subject_and_timeout(offered_grant);
+        let grant_name = offered_grant.as_ref().map(|key| key.as_str().to_owned());
+        let (subject, timeout) = context.approval_subject_and_timeout(grant_name);
         let identity = format!(
             "{} {} {position} {tool} {} {detail}",
             context.run_id, self.identity.name, call.arguments
@@ -91,6 +91,9 @@ impl Agent<'_> {
         };
         let state = self.wait_for_approval(&request).await?;
 
+        if let Some(grant_key) = &offered_grant {
+            self.use_grant(grant_key, reason).await?;
+        }
         let verdict = audit_verdict(&state)?;
         let explanation = match state {
             ApprovalState::Allowed(_) => return Ok(self.audit(tool, &verdict, &detail)),
@@ -100,6 +103,23 @@ impl Agent<'_> {
         self.mark_approval_withheld().await?;
         let refusal = format!("{explanation} {APPROVAL_WITHHELD}");
         Ok(Err(self.audit_refusal(tool, &verdict, &detail, refusal)))
+    }
+
+    /// The lead who has allowed a call for the whole task, if one has.
+    async fn use_grant(
+        &self,
+        key: &Key<Person>,
+        reason: &VerdictReason,
+    ) -> store::Result<Option<Person>> {
+        let store = &self.services.store;
+        let lead = store.get(key).await?;
+        if let Some(lead) = &lead
+            && let Some(assignment) = &self.context.assignment
+            && let VerdictReason::ProtectedFile(path) = reason
+        {
+            grants::extend_to_file(store, assignment.task, path, lead).await?;
+        }
+        Ok(lead)
     }
 
     /// Opens the approval and returns its outcome. A task that has none yet is parked.
@@ -186,13 +206,4 @@ pub(super) fn audit_verdict(state: &ApprovalState) -> RunResult<String> {
         ApprovalState::TimedOut | ApprovalState::Pending => Ok("timed out".into()),
         ApprovalState::Cancelled => Err(RunError::STOPPED),
     }
-}
-
-/// A grant covers any write to one file, or else exactly one call.
-fn grant_key(task: TaskId, tool: &str, action: &ToolAction, detail: &str) -> Key<Person> {
-    let fingerprint = match action {
-        ToolAction::Write { path, .. } => random::fingerprint(path),
-        _ => random::fingerprint(&format!("{tool} {detail}")),
-    };
-    GRANTS.key(format!("{task}:{fingerprint}"))
 }

@@ -123,7 +123,9 @@ impl<'a> AgentBuilder<'a> {
     /// The tools that the bot's profile gives it in `mode`.
     pub async fn tools(&self, mode: AgentMode) -> Vec<Arc<dyn Tool>> {
         let toolbox = &self.services.toolbox;
-        toolbox.tools_for(self.profile(), &self.room, mode).await
+        toolbox
+            .tools_for(&self.context.config, self.profile(), &self.room, mode)
+            .await
     }
 
     /// The bot's own folder for this chat, from which it can read the room's projects. Each chat
@@ -137,11 +139,15 @@ impl<'a> AgentBuilder<'a> {
         let skills = self.profile().skills.iter().filter_map(Skill::folder);
         let readable = projects.chain(skills).cloned().collect();
 
+        let mut credentials = self.profile().credentials.clone();
+        for project in &self.room.projects {
+            credentials.files.extend_from_slice(&project.env.files);
+        }
         Environment {
             workspace: Workspace::new(home, &folder, readable).with_mirrors(&self.room.projects),
             package_cache: home.join("data/cache").join(&folder),
             extra_readable: Vec::new(),
-            credentials: self.profile().credentials.clone(),
+            credentials,
             is_disposable: false,
             port_lock: None,
         }

@@ -77,6 +77,8 @@ pub struct Progress {
     pub reads: Vec<NotedRead>,
     /// A call has changed the workspace.
     pub has_changed_files: bool,
+    /// The projects' remotes have been fetched for this run.
+    pub has_fetched: bool,
     /// How many amendments to the work order the model had read when it made its latest calls.
     pub amendments_read: u64,
 }
@@ -170,6 +172,7 @@ impl RunContext {
         };
         let (queue, job) = assignment.resume_job.clone();
         let subject = ApprovalSubject::Task {
+            task: Some(assignment.task),
             queue,
             job,
             grant: grant_key,

@@ -146,24 +146,41 @@ fn projects_and_skills(bot: &Profile, room: &Room, mode: AgentMode) -> String {
 }
 
 fn describe_project(project: &Project, mode: AgentMode) -> String {
-    let mut facts = String::new();
+    let mut facts = Vec::new();
     if mode == AgentMode::Chat {
         let path = project.path.display();
-        facts = format!(
-            "It is in {path}, which you can read but not change; to try something, copy it to your \
-             folder."
-        );
+        facts.push(format!(
+            "It is in {path}, which you can read but not change."
+        ));
+    }
+    if project.is_in_monorepo() {
+        facts.push(format!(
+            "It is the folder {} of its repository, and its commands run there.",
+            project.folder.display()
+        ));
     }
     for command in &project.verify {
-        facts += &format!(" It is checked with `{command}`.");
+        facts.push(format!("It is checked with `{command}`."));
+    }
+    if mode != AgentMode::Chat && !project.setup.is_empty() {
+        facts.push(format!(
+            "Your checkout is set up already. Run `{}` only after a change to the dependencies, or \
+             to source that it builds.",
+            project.setup.join(" && ")
+        ));
+    }
+    if let Some(guide) = project.contributing_guide() {
+        facts.push(format!("Its guide for contributors is {guide}."));
     }
 
     let name = &project.name;
-    let conventions = truncate_middle(&redact(&project.read_conventions()), MAX_CONVENTIONS_CHARS);
-    join_sections(&[
-        section(&format!("Project {name}"), &facts),
-        section(&format!("AGENTS.md of {name}"), &conventions),
-    ])
+    let mut sections = vec![section(&format!("Project {name}"), &facts.join(" "))];
+    let files = project.read_conventions();
+    for file in &files {
+        let text = truncate_middle(&redact(&file.text), MAX_CONVENTIONS_CHARS / files.len());
+        sections.push(section(&format!("{} of {name}", file.path), &text));
+    }
+    join_sections(&sections)
 }
 
 /// `text` under a heading, or nothing if it is blank.

@@ -15,7 +15,7 @@ use super::Agent;
 use super::policy::rules::{PolicyDecision, ToolAction};
 use crate::base::secret::redact;
 use crate::config::workflow::SubmissionKind;
-use crate::config::{Profile, Room};
+use crate::config::{Config, Profile, Room};
 use crate::model::ToolSpec;
 use crate::store::{self, Transaction};
 
@@ -79,6 +79,7 @@ pub struct StageExtras {
 pub trait Toolbox: Send + Sync {
     fn tools_for<'a>(
         &'a self,
+        config: &'a Config,
         profile: &'a Profile,
         room: &'a Room,
         mode: AgentMode,

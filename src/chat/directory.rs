@@ -41,6 +41,9 @@ pub struct QuotableMessage {
     /// The task that it is about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<TaskId>,
+    /// For a task's card, the key of its text.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub card: String,
 }
 
 impl QuotableMessage {
@@ -58,7 +61,13 @@ impl QuotableMessage {
             text: sanitize(text),
             files: Vec::new(),
             task: None,
+            card: String::new(),
         }
+    }
+
+    /// What the store knows of a quoted message. The platform is not asked.
+    pub async fn load(store: &Store, place: &Place, quote: &Quote) -> Result<Option<Self>> {
+        store.get(&Self::key(&place.chat, &quote.message)).await
     }
 
     pub(super) fn record(&self, commit: &mut Commit, chat: &ChatId, message: &MessageId) {
@@ -162,23 +171,13 @@ fn sanitize(text: &str) -> String {
 }
 
 impl Chats {
-    /// What the store knows of a quoted message. The platform is not asked.
-    pub async fn stored_quote(
-        &self,
-        place: &Place,
-        quote: &Quote,
-    ) -> Result<Option<QuotableMessage>> {
-        let key = QuotableMessage::key(&place.chat, &quote.message);
-        self.store.get(&key).await
-    }
-
     /// The content of a quoted message from the store, the event or the platform, in that order.
     pub async fn resolve_quote(
         &self,
         place: &Place,
         quote: &Quote,
     ) -> Result<Option<QuotableMessage>> {
-        if let Some(stored) = self.stored_quote(place, quote).await? {
+        if let Some(stored) = QuotableMessage::load(&self.store, place, quote).await? {
             return Ok(Some(stored));
         }
         if let Some(text) = &quote.text {

@@ -69,6 +69,18 @@ impl ConfigDraft {
         table
     }
 
+    /// Sets a key that takes one text or a list. With no `items`, the key is removed.
+    pub fn set_list(&mut self, table: &[&str], key: &str, items: &[String]) {
+        let table = self.table(table);
+        match items {
+            [] => {
+                table.remove(key);
+            }
+            [only] => table[key] = toml_edit::value(only),
+            _ => table[key] = toml_edit::value(toml_edit::Array::from_iter(items)),
+        }
+    }
+
     /// Puts a secret in `.env`, and returns the `${NAME}` that stands for it in `fleet.toml`.
     pub fn add_secret(&mut self, name: &str, value: &str) -> Result<String, Error> {
         let value = value.trim();

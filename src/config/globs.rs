@@ -4,7 +4,8 @@ use globset::{GlobBuilder, GlobMatcher};
 
 /// Folders that tools generate, as `.gitignore` would name them. A leading slash limits one to the
 /// top of the project, since further down that name could hold the project's own files.
-pub const GENERATED_FOLDERS: [&str; 14] = [
+pub const GENERATED_FOLDERS: [&str; 15] = [
+    "/.checkouts/",
     "/.botfleet-output/",
     "/target/",
     "/venv/",

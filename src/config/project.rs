@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::globs::compile_glob;
 use super::network::{self, Network};
 use super::source::{OneOrMany, Source, collapse_whitespace};
-use super::{Credentials, Error, Harness, files, secrets, store};
+use super::{Credentials, Error, Harness, files, monorepo, secrets, store};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 1800;
 const MAX_TIMEOUT_SECONDS: u64 = 86_400;
@@ -40,7 +40,10 @@ const DEFAULT_TEST_PATTERNS: [&str; 17] = [
 #[derive(Debug)]
 pub struct Project {
     pub name: String,
+    /// The top of its repository. All other paths here are meant from there.
     pub path: PathBuf,
+    /// Its folder in a monorepo, in which its commands run. Empty for any other project.
+    pub folder: PathBuf,
     /// The commands that check it.
     pub verify: Vec<String>,
     /// The name of the gateway that hosts it. By default that is the first to start with it.
@@ -51,6 +54,7 @@ pub struct Project {
     pub copy: Vec<String>,
     /// Build folders that are kept when a checkout is cleaned.
     pub keep: Vec<String>,
+    /// Its variables, and the files outside it that its commands may read.
     pub env: Credentials,
     /// The time limit for each check.
     pub timeout: Duration,
@@ -91,24 +95,22 @@ impl Network {
 }
 
 impl Project {
-    /// Reads its `AGENTS.md` afresh, since the project changes while the gateway runs.
-    pub fn read_conventions(&self) -> String {
-        let Ok(target) = self.path.join("AGENTS.md").canonicalize() else {
-            return String::new();
-        };
-        // A link in a repository may point anywhere, such as at the user's keys or the project's
-        // `.env`.
-        let is_markdown = target.is_file() && target.extension().unwrap_or_default() == "md";
-        if !target.starts_with(&self.path) || !is_markdown {
-            return String::new();
+    pub fn is_in_monorepo(&self) -> bool {
+        !self.folder.as_os_str().is_empty()
+    }
+
+    /// The folder that `path` names in `fleet.toml`.
+    pub fn directory(&self) -> PathBuf {
+        self.path.join(&self.folder).components().collect()
+    }
+
+    /// A script that runs `command` in the project's folder, when started at the top of a checkout.
+    pub fn in_folder(&self, command: &str) -> String {
+        if !self.is_in_monorepo() {
+            return command.into();
         }
-        match files::read_prose(&target) {
-            Ok(text) => text,
-            Err(error) => {
-                tracing::warn!("{error}");
-                String::new()
-            }
-        }
+        let folder = self.folder.to_string_lossy().replace('\'', r"'\''");
+        format!("cd './{folder}' || exit 127; {command}")
     }
 
     /// Unless the project says otherwise, a lead confirms a merge if anyone could have asked for
@@ -134,6 +136,7 @@ pub(super) struct Table {
     setup: Option<OneOrMany>,
     copy: Option<OneOrMany>,
     keep: Option<OneOrMany>,
+    read: Option<OneOrMany>,
     #[serde(default)]
     env: BTreeMap<String, String>,
     timeout: Option<u64>,
@@ -158,6 +161,7 @@ pub(super) fn check(
     // The gateway that hosts the project checks the path when it claims it.
     let may_be_elsewhere = is_store_shared && table.gateway.is_some();
     let path = check_path(source, &key("path"), &table.path, may_be_elsewhere)?;
+    let (path, folder) = monorepo::split(&path, user_home(source).as_deref());
     let merge = check_merge_mode(source, &key("merge"), table.merge)?;
 
     let verify = check_commands(source, &key("verify"), table.verify)?;
@@ -166,7 +170,7 @@ pub(super) fn check(
     let keep = check_inner_paths(source, &key("keep"), table.keep)?;
     let env = Credentials {
         env: secrets::redact_credentials(table.env),
-        files: Vec::new(),
+        files: check_readable(source, &key("read"), table.read, &path)?,
     };
     let seconds = table.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
     let timeout = source.check_seconds(key("timeout"), seconds, MAX_TIMEOUT_SECONDS)?;
@@ -181,23 +185,26 @@ pub(super) fn check(
     let tests = check_patterns(source, &key("tests"), table.tests)?;
     let high_risk = check_patterns(source, &key("high_risk"), table.high_risk)?;
 
+    let keep = keep.unwrap_or_else(|| vec!["target".into()]);
+    let tests = tests.unwrap_or_else(|| DEFAULT_TEST_PATTERNS.map(String::from).into());
     Ok(Arc::new(Project {
         name,
         path,
         verify,
         gateway: table.gateway,
         setup,
-        copy: copy.unwrap_or_default(),
-        keep: keep.unwrap_or_else(|| vec!["target".into()]),
+        copy: monorepo::paths_from_top(&folder, copy.unwrap_or_default()),
+        keep: monorepo::in_each_parent(&folder, keep),
         env,
         timeout,
         network,
         production,
         branch: table.branch.filter(|branch| !branch.is_empty()),
         merge,
-        tests: tests.unwrap_or_else(|| DEFAULT_TEST_PATTERNS.map(String::from).into()),
-        high_risk,
+        tests: monorepo::patterns_from_top(&folder, tests),
+        high_risk: high_risk.map(|patterns| monorepo::patterns_from_top(&folder, patterns)),
         after_merge: table.after_merge.filter(|command| !command.is_empty()),
+        folder,
     }))
 }
 
@@ -218,14 +225,43 @@ fn check_path(
         return Err(source.error(key, problem));
     }
 
-    if let Some(user_home) = source.env.get("HOME")
-        && let Ok(user_home) = Path::new(user_home).canonicalize()
-        && user_home.starts_with(&path)
-    {
+    if user_home(source).is_some_and(|home| home.starts_with(&path)) {
         let problem = "bots could read all your files there; give the folder of one project";
         return Err(source.error(key, problem));
     }
     Ok(path)
+}
+
+fn user_home(source: &Source) -> Option<PathBuf> {
+    Path::new(source.env.get("HOME")?).canonicalize().ok()
+}
+
+/// What is listed is shown whole, so it must not hold what the sandbox is there to hide.
+fn check_readable(
+    source: &Source,
+    key: &str,
+    given: Option<OneOrMany>,
+    project: &Path,
+) -> Result<Vec<PathBuf>, Error> {
+    let expected = "a path; write it like \"~/sdk\"";
+    let fleet_home = files::canonical_or_same(&source.resolve_path("."));
+    let mut paths = Vec::new();
+    for written in check_list(source, key, given, |_| true, expected)?.unwrap_or_default() {
+        let path = source.resolve_path(&written);
+        let real = files::canonical_or_same(&path);
+        let problem = if user_home(source).is_some_and(|home| home.starts_with(&real)) {
+            "holds all your files; name only what the commands need"
+        } else if fleet_home.starts_with(&real) || real.starts_with(&fleet_home) {
+            "holds the gateway's own files; name a path outside the botfleet home"
+        } else if project.starts_with(&real) || real.starts_with(project) {
+            "holds the project's checkout; name its files in `copy`"
+        } else {
+            paths.push(path);
+            continue;
+        };
+        return Err(source.error(key, format!("`{written}` {problem}")));
+    }
+    Ok(paths)
 }
 
 fn check_merge_mode(

@@ -141,7 +141,8 @@ fn files_work_as_people_save_them() {
         [BotId::new("b_coder")]
     );
     assert_eq!(
-        config.rooms[&ChatId::new(Platform::Feishu, "oc_dev")].projects[0].read_conventions(),
+        config.rooms[&ChatId::new(Platform::Feishu, "oc_dev")].projects[0].read_conventions()[0]
+            .text,
         "Use tabs.\nAlways."
     );
 }
@@ -219,10 +220,11 @@ fn conventions_follow_a_link_only_to_the_projects_own_prose() {
     let text = format!("{BASE}[projects.app]\npath = {:?}", project.path());
     let config = load(&[(FLEET_FILE, &text)], &[]).unwrap();
     let link = project.path().join("AGENTS.md");
-    for (target, expected) in [("CLAUDE.md", "the-text"), (".env", "")] {
+    for (target, expected) in [("RULES.md", "the-text"), (".env", "")] {
         std::fs::write(project.path().join(target), "the-text").unwrap();
         std::os::unix::fs::symlink(target, &link).unwrap();
-        assert_eq!(config.projects[0].read_conventions(), expected);
+        let files = config.projects[0].read_conventions().into_iter();
+        assert_eq!(files.map(|file| file.text).collect::<String>(), expected);
         std::fs::remove_file(&link).unwrap();
     }
 }

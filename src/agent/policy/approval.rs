@@ -13,7 +13,7 @@ use crate::base::time::{DAY, Timestamp};
 use crate::chat::markdown::code_block;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, EpochSnapshot, Layout, Person, Place, Text};
-use crate::config::{BotId, PersonId};
+use crate::config::{BotId, PersonId, TaskId};
 use crate::store::{Collection, Job, Key, Result, Store, Transaction, retry_on_conflict};
 
 /// The prefix of the queues in which approvals expire.
@@ -54,11 +54,22 @@ pub enum ApprovalSubject {
     Memory(MemoryNote),
     /// A parked task. Any outcome enqueues `job` on `queue`.
     Task {
+        /// `None` in what the first release has stored.
+        task: Option<TaskId>,
         queue: String,
         job: Value,
         /// The key of the document that `Allow for this task` writes, if that button is offered.
         grant: Option<String>,
     },
+}
+
+impl ApprovalSubject {
+    fn task(&self) -> Option<TaskId> {
+        match self {
+            Self::Task { task, .. } => *task,
+            Self::Call(_) | Self::Memory(_) => None,
+        }
+    }
 }
 
 /// A stored approval, pending or closed.
@@ -150,13 +161,13 @@ impl<'a> ApprovalRequest<'a> {
             expires: Timestamp::now() + self.timeout,
             bot: self.bot.clone(),
             places,
-            question: self.question.clone(),
+            question: self.question.clone().with("task", self.subject.task()),
             detail: self.detail.into(),
             answer_keys: Vec::new(),
         };
 
         let mut card = Card::from_bot(Layout::Approval, self.bot, code_block(self.detail))
-            .with_note(Some(self.question.clone()));
+            .with_note(Some(approval.question.clone()));
         for (label, command) in &approval.buttons() {
             card = card.with_button(label, command);
         }
@@ -236,7 +247,9 @@ impl Approval {
             ApprovalState::TimedOut => ("timed_out", None),
             ApprovalState::Cancelled => ("cancelled", None),
         };
-        let text = Text::new("approval_outcome").with("state", state);
+        let text = Text::new("approval_outcome")
+            .with("state", state)
+            .with("task", self.subject.task());
         match person {
             Some(person) => text.with_person(person),
             None => text,
@@ -277,6 +290,7 @@ impl Approval {
         for place in &self.places {
             let mut delivery = Delivery::new(place, card.clone());
             delivery.slot = Some(resource_name(&self.id));
+            delivery.task = self.subject.task();
             outbox::post(transaction, &delivery);
         }
     }

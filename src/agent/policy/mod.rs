@@ -3,6 +3,7 @@
 
 pub mod approval;
 mod audit;
+pub mod grants;
 pub mod hosts;
 pub mod memory;
 pub mod rules;

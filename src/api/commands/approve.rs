@@ -1,16 +1,11 @@
 //! `/approve <id> [task]` and `/deny <id>` answer an approval. Its card's buttons send them too.
 
-use std::time::Duration;
-
 use super::{Command, Invocation, MessageContext};
 use crate::agent::policy::approval::{Approval, ApprovalState, ApprovalSubject};
-use crate::agent::policy::memory;
-use crate::base::time::{DAY, Timestamp};
+use crate::agent::policy::{grants, memory};
+use crate::base::time::Timestamp;
 use crate::chat::{Card, Epochs, Person, Text};
 use crate::store::{Key, Result};
-
-/// How long `/approve <id> task` allows the same request again.
-const TASK_GRANT_LIFETIME: Duration = DAY.saturating_mul(30);
 
 pub async fn run(
     context: &mut MessageContext<'_>,
@@ -53,7 +48,7 @@ pub async fn run(
                     && is_for_the_whole_task(invocation)
                 {
                     let key: Key<Person> = Key::new(grant);
-                    transaction.put_until(&key, &lead, Timestamp::now() + TASK_GRANT_LIFETIME);
+                    transaction.put_until(&key, &lead, Timestamp::now() + grants::LIFETIME);
                 }
             }
         }

@@ -31,6 +31,7 @@ pub enum Command {
     Task,
     Board,
     Show,
+    Diff,
     Comment,
     Unblock,
     Retry,
@@ -45,7 +46,7 @@ pub enum Command {
 }
 
 /// Each command with its name and its Chinese alias.
-pub const NAMES: [(Command, &str, &str); 37] = [
+pub const NAMES: [(Command, &str, &str); 38] = [
     (Command::Stop, "stop", "停止"),
     (Command::Halt, "halt", "叫停"),
     (Command::Resume, "resume", "恢复"),
@@ -72,6 +73,7 @@ pub const NAMES: [(Command, &str, &str); 37] = [
     (Command::Task, "task", "任务"),
     (Command::Board, "board", "看板"),
     (Command::Show, "show", "查看"),
+    (Command::Diff, "diff", "改动"),
     (Command::Comment, "comment", "补充"),
     (Command::Unblock, "unblock", "解阻"),
     (Command::Retry, "retry", "重试"),
@@ -136,6 +138,7 @@ impl Command {
             | Self::Task
             | Self::Board
             | Self::Show
+            | Self::Diff
             | Self::Comment
             | Self::Unblock
             | Self::Retry

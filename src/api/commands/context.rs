@@ -9,7 +9,7 @@ use super::reloader::Reloader;
 use crate::agent::mcp::McpServers;
 use crate::chat::access::Role;
 use crate::chat::settings::ChatSettings;
-use crate::chat::{Card, Chats, Epochs, Incoming, Text};
+use crate::chat::{Card, Chats, Epochs, Incoming, QuotableMessage, Text};
 use crate::config::{Config, Room, TaskId};
 use crate::host::sandbox::Sandbox;
 use crate::jobs::control::ChatScope;
@@ -74,9 +74,19 @@ impl<'a> MessageContext<'a> {
     }
 
     /// Loads a task, or refuses if it cannot be seen from the message's chat.
-    pub(super) async fn visible_task(&self, id: TaskId) -> Result<Result<Task, TaskRefusal>> {
+    pub async fn visible_task(&self, id: TaskId) -> Result<Result<Task, TaskRefusal>> {
         let task_scope = self.task_scope().await?;
         BoardError::split(task_scope.task(&self.services.store, id).await)
+    }
+
+    /// The task whose card the message replies to, and the key of that card's text.
+    pub async fn task_replied_to(&self) -> Result<Option<(TaskId, String)>> {
+        let Some(quote) = &self.incoming.quote else {
+            return Ok(None);
+        };
+        let quoted =
+            QuotableMessage::load(&self.services.store, &self.incoming.place, quote).await?;
+        Ok(quoted.and_then(|quoted| Some((quoted.task?, quoted.card))))
     }
 
     pub(super) fn is_from_lead(&self) -> bool {

@@ -51,6 +51,7 @@ pub use self::parse::{Intent, Invocation, parse};
 pub use self::reloader::Reloader;
 pub use self::replies::{display_name, not_a_room, only_a_lead};
 pub use self::resume::end_halt;
+pub use self::task::start as start_task;
 pub use self::task_actions::act_on_task;
 use crate::chat::Card;
 use crate::config::Room;
@@ -96,6 +97,7 @@ pub async fn run(
         }
         (
             Command::Show
+            | Command::Diff
             | Command::Comment
             | Command::Unblock
             | Command::Retry
@@ -103,7 +105,7 @@ pub async fn run(
             | Command::Revert
             | Command::Submit,
             Some(_),
-        ) => task_actions::run(context, invocation.command).await?,
+        ) => return task_actions::run(context, invocation.command).await,
         (Command::Override, Some(room)) => r#override::run(context, room).await?,
         (Command::Bots, Some(room)) => bots::run(context, room).await?,
         (Command::Model, Some(room)) => model::run(context, room, invocation).await?,

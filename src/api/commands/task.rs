@@ -1,13 +1,13 @@
-//! `/task [after #1] [workflow, project, lane or option:] <text>` starts a task.
+//! `/task [after #1] [workflow, project, lane, option or on <branch>:] <text>` starts a task.
 
 use super::MessageContext;
 use super::parse::parse_number;
-use crate::chat::{Card, Quote, Span, Text};
+use crate::chat::{Card, Incoming, Quote, Span, Text};
 use crate::config::{Config, Room, TaskId};
 use crate::jobs::attachments::Attachments;
 use crate::store::Result;
 use crate::team::board::{BoardError, BoardTransaction, TaskOptions, TaskRequest};
-use crate::team::room::recent_attachments;
+use crate::team::room::Discussion;
 
 /// There is no reply if the task starts, because it posts its own card.
 pub async fn run(context: &mut MessageContext<'_>, room: &Room) -> Result<Option<Card>> {
@@ -15,14 +15,36 @@ pub async fn run(context: &mut MessageContext<'_>, room: &Room) -> Result<Option
     if text.is_empty() {
         return Ok(Some(usage(context.config)));
     }
+    start(context, room, options, text).await
+}
+
+/// Starts a task for the message's sender.
+pub async fn start(
+    context: &mut MessageContext<'_>,
+    room: &Room,
+    mut options: TaskOptions,
+    text: &str,
+) -> Result<Option<Card>> {
     if let Some(notice) = context.halt_notice() {
         return Ok(Some(notice));
     }
 
-    let attached = attachments(context).await?;
+    // A request that replies to an ended task's card follows that task.
+    if let Some((id, _)) = context.task_replied_to().await?
+        && options.after.is_empty()
+        && let Ok(task) = context.visible_task(id).await?
+        && task.run.ending().is_some()
+    {
+        options.after.push(id);
+    }
+    let place = &context.incoming.place;
+    let discussion = Discussion::read(&context.services.store, place, None, &options.after).await?;
+    let mut attached = discussion.attached;
+    attached.splice(..0, own_attachments(&context.incoming));
     let request = TaskRequest {
         requester: Some(context.incoming.sender.clone()),
         attached,
+        discussion: discussion.text,
         ..TaskRequest::new(text.into(), options, &context.incoming.place)
     };
     let mut board = BoardTransaction::open(&mut context.transaction, context.config).await?;
@@ -42,19 +64,14 @@ fn usage(config: &Config) -> Card {
     Card::info(Text::new("task_usage").with("workflows", workflows))
 }
 
-/// The message's own files and quote, followed by those of the latest messages around it.
-async fn attachments(context: &MessageContext<'_>) -> Result<Vec<Attachments>> {
-    let incoming = &context.incoming;
-    let conversation = incoming.place.conversation();
-    let mut attached = recent_attachments(&context.services.store, &conversation).await?;
-
+fn own_attachments(incoming: &Incoming) -> Option<Attachments> {
     let files = Span::files(&incoming.spans);
     let quote = incoming.quote.clone().map(Quote::sanitized);
-    if !files.is_empty() || quote.is_some() {
-        let via = incoming.place.via.clone();
-        attached.insert(0, Attachments { via, files, quote });
+    if files.is_empty() && quote.is_none() {
+        return None;
     }
-    Ok(attached)
+    let via = incoming.place.via.clone();
+    Some(Attachments { via, files, quote })
 }
 
 /// Returns the options, and the request that follows them.
@@ -102,11 +119,14 @@ fn take_word(text: &str) -> (&str, &str) {
     }
 }
 
-/// `None` unless every word names a workflow, one of its options, a lane or a project.
+/// `None` unless every word names a workflow, one of its options, a lane, a project or a branch.
 fn parse_options(words: &str, config: &Config, room: &Room) -> Option<TaskOptions> {
     let mut options = TaskOptions::default();
-    for word in words.split_whitespace().map(str::to_lowercase) {
-        if let Some(workflow) = &mut options.workflow
+    let mut words = words.split_whitespace();
+    while let Some(word) = words.next().map(str::to_lowercase) {
+        if options.branch.is_none() && (word == "on" || word == "基于") {
+            options.branch = Some(words.next()?.into());
+        } else if let Some(workflow) = &mut options.workflow
             && has_option(config, workflow, &word)
         {
             *workflow += &format!(" {word}");
@@ -147,20 +167,27 @@ mod tests {
         );
         let config = load(&[(FLEET_FILE, &fleet), ("app/a", "")], &[]).unwrap();
         let cases = [
-            ("fix: the login", "|||[]|fix: the login"),
-            ("after lunch, fix it", "|||[]|after lunch, fix it"),
-            ("after #1, #2 重构", "|||[1, 2]|重构"),
+            ("fix: the login", "||||[]|fix: the login"),
+            ("after lunch, fix it", "||||[]|after lunch, fix it"),
+            ("after #1, #2 重构", "||||[1, 2]|重构"),
             (
                 "after #3 Solo review：写报告：上",
-                "solo review|||[3]|写报告：上",
+                "solo review||||[3]|写报告：上",
             ),
-            ("qa app trio: go", "trio|app|qa|[]|go"),
-            ("solo flight: a story", "|||[]|solo flight: a story"),
+            ("qa app trio: go", "trio|app|qa||[]|go"),
+            ("on Fix/Login app: go", "|app||Fix/Login|[]|go"),
+            ("on the login page: go", "||||[]|on the login page: go"),
+            ("solo flight: a story", "||||[]|solo flight: a story"),
         ];
         let room = config.rooms.values().next().unwrap();
         for (typed, expected) in cases {
             let (options, text) = parse_arguments(typed, &config, room);
-            let names = [options.workflow, options.project, options.lane];
+            let names = [
+                options.workflow,
+                options.project,
+                options.lane,
+                options.branch,
+            ];
             let names = names.map(Option::unwrap_or_default).join("|");
             let after = options.after;
             assert_eq!(format!("{names}|{after:?}|{text}"), expected);

@@ -1,5 +1,5 @@
-//! The commands that take a task's number: `/show`, `/comment`, `/unblock`, `/retry`, `/submit`,
-//! `/cancel` and `/revert`.
+//! The commands that take a task's number: `/show`, `/diff`, `/comment`, `/unblock`, `/retry`,
+//! `/submit`, `/cancel` and `/revert`. In a reply to a task's card, the number may be left out.
 
 use super::parse::{parse_number, split_first_word};
 use super::{Command, MessageContext, replies};
@@ -8,40 +8,49 @@ use crate::chat::{Card, Incoming, Span, Text};
 use crate::config::{Room, TaskId};
 use crate::jobs::attachments::Attachments;
 use crate::store::Result;
-use crate::team::board::{BoardError, BoardTransaction, Comment, TaskRefusal, view};
+use crate::team::board::{BoardError, BoardJob, BoardTransaction, Comment, TaskRefusal, view};
 
-pub async fn run(context: &mut MessageContext<'_>, command: Command) -> Result<Card> {
-    let (number, text) = split_first_word(context.argument_text());
-    let Some(id) = parse_number(number).map(TaskId) else {
-        return Ok(replies::name_a_task(command));
-    };
-    act_on_task(context, command, id, text.trim()).await
+pub async fn run(context: &mut MessageContext<'_>, command: Command) -> Result<Option<Card>> {
+    let arguments = context.argument_text();
+    let (number, text) = split_first_word(arguments);
+    if let Some(id) = parse_number(number).map(TaskId) {
+        return act_on_task(context, command, id, text.trim()).await;
+    }
+    match context.task_replied_to().await? {
+        Some((id, _)) => act_on_task(context, command, id, arguments).await,
+        None => Ok(Some(replies::name_a_task(command))),
+    }
 }
 
-/// `text` is what follows the task's number. A reply to a task's card comes here too, as a comment.
+/// `text` is what follows the task's number. There is no reply if a job will post one.
 pub async fn act_on_task(
     context: &mut MessageContext<'_>,
     command: Command,
     id: TaskId,
     text: &str,
-) -> Result<Card> {
+) -> Result<Option<Card>> {
     let task = match context.visible_task(id).await? {
         Ok(task) => task,
-        Err(refusal) => return Ok(refusal.card()),
+        Err(refusal) => return Ok(Some(refusal.card())),
     };
     if command == Command::Show {
-        return view::card(&context.services.store, &task).await;
+        return Ok(Some(view::card(&context.services.store, &task).await?));
+    }
+    if command == Command::Diff {
+        let job = BoardJob::Diff(id, context.incoming.place.clone());
+        job.enqueue_pinned(&task, &mut context.transaction);
+        return Ok(None);
     }
     let may_start_work = !matches!(command, Command::Comment | Command::Cancel);
     if may_start_work && let Some(notice) = context.halt_notice() {
-        return Ok(notice);
+        return Ok(Some(notice));
     }
 
     let room = room_at(&mut context.transaction, context.config, &task.place).await?;
     let mut board = BoardTransaction::open(&mut context.transaction, context.config).await?;
     let result = apply(&mut board, command, id, text, &context.incoming, room).await;
     if let Err(refusal) = BoardError::split(result)? {
-        return Ok(refusal.card());
+        return Ok(Some(refusal.card()));
     }
     let is_blocked = board.task(id).await?.run.block.is_some();
     board.close().await?;
@@ -50,7 +59,7 @@ pub async fn act_on_task(
         .with("id", id)
         .with("command", command.name())
         .with("is_blocked", is_blocked);
-    Ok(Card::info(reply))
+    Ok(Some(Card::info(reply)))
 }
 
 /// `room` is the task's own, if it still exists.
@@ -64,17 +73,13 @@ async fn apply(
 ) -> Result<(), BoardError> {
     let sender = &incoming.sender;
     let by = replies::display_name(sender);
+    let comment = Comment {
+        attached: attached_files(incoming),
+        ..Comment::amendment(&by, text)
+    };
     match (command, room) {
-        (Command::Comment, _) => {
-            let comment = Comment {
-                by,
-                text: text.into(),
-                is_amendment: true,
-                attached: attached_files(incoming),
-            };
-            board.comment(id, comment).await
-        }
-        (Command::Unblock, _) => board.unblock(id, &by, text).await,
+        (Command::Comment, _) => board.comment(id, comment).await,
+        (Command::Unblock, _) => board.unblock(id, comment).await,
         (Command::Retry, _) => board.retry(id, &by).await,
         (Command::Revert, Some(room)) => {
             board.revert(id, &room, Some(sender.clone())).await?;

@@ -1,7 +1,5 @@
-//! Lets a person set up the two things that a new home lacks: a model and a project. Each can be
-//! set here only while it is missing.
+//! Lets a person give a new home its model. It can be set here only while it is missing.
 
-use std::path::Path;
 use std::time::Duration;
 
 use axum::Json;
@@ -14,9 +12,9 @@ use toml_edit::value;
 use super::{ApiError, Console, ConsoleState, JsonResult};
 use crate::api::tools;
 use crate::base::secret::ProvisionalSecret;
-use crate::config::detect_verify::detect_verify_command;
+
 use crate::config::draft::ConfigDraft;
-use crate::config::{Config, provider_presets};
+use crate::config::provider_presets;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -31,19 +29,6 @@ pub(super) fn providers() -> Value {
         }));
     }
     providers.into()
-}
-
-/// The project that the page offers to add.
-pub(super) fn suggested_project(console: &Console, config: &Config) -> Option<Value> {
-    let path = suggested_repository(console, config)?;
-    Some(json!({"path": path.to_string_lossy(), "verify": detect_verify_command(path)}))
-}
-
-fn suggested_repository<'a>(console: &'a Console, config: &Config) -> Option<&'a Path> {
-    if !config.projects.is_empty() {
-        return None;
-    }
-    console.startup_repository.as_deref()
 }
 
 #[derive(Default, Deserialize)]
@@ -110,39 +95,7 @@ fn add_model(draft: &mut ConfigDraft, form: ModelForm) -> Result<(), ApiError> {
     Ok(())
 }
 
-#[derive(Deserialize)]
-pub(super) struct ProjectForm {
-    verify: String,
-}
-
-pub(super) async fn add_project(
-    State(console): ConsoleState,
-    Json(form): Json<ProjectForm>,
-) -> JsonResult {
-    let config = console.inbox.config.get();
-    let path = suggested_repository(&console, &config).ok_or_else(ApiError::not_found)?;
-    let name = project_name(path);
-    let verify = form.verify.trim();
-
-    let mut draft = ConfigDraft::open(&config.home)?;
-    let table = draft.table(&["projects", &name]);
-    table["path"] = value(&*path.to_string_lossy());
-    if !verify.is_empty() {
-        table["verify"] = value(verify);
-    }
-    draft.assign_project_to_only_room(&config, &name);
-    draft.check(&console.env, &tools::NAMES)?;
-    save_and_reload(&console, &draft).await
-}
-
-fn project_name(repository: &Path) -> String {
-    let folder = repository.file_name().unwrap_or_default().to_string_lossy();
-    folder
-        .replace(|c: char| !c.is_alphanumeric() && c != '_', "-")
-        .to_lowercase()
-}
-
-async fn save_and_reload(console: &Console, draft: &ConfigDraft) -> JsonResult {
+pub(super) async fn save_and_reload(console: &Console, draft: &ConfigDraft) -> JsonResult {
     draft.save()?;
     let reloader = &console.inbox.services.reloader;
     let needs_restart = reloader.reload(console.store()).await??;

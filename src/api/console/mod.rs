@@ -10,6 +10,7 @@ mod first_run;
 mod histories;
 mod metrics;
 mod pages;
+mod project_offer;
 mod reports;
 mod room;
 mod snapshot;
@@ -17,7 +18,7 @@ mod tasks;
 mod timeline;
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+
 use std::sync::Arc;
 
 use axum::extract::{DefaultBodyLimit, State};
@@ -28,6 +29,7 @@ use serde_json::Value;
 
 pub use self::auth::{Auth, SESSION_PREFIX};
 use self::error::ApiError;
+pub use self::project_offer::ProjectOffer;
 pub use self::room::ConsoleMessage;
 use crate::agent;
 use crate::api::inbox::Inbox;
@@ -47,7 +49,7 @@ pub struct Console {
     pub address: SocketAddr,
     pub env: Env,
     /// The repository in which the gateway was started, which is offered as the project.
-    pub startup_repository: Option<PathBuf>,
+    pub offer: Option<ProjectOffer>,
     pub is_demo: bool,
 }
 
@@ -81,7 +83,10 @@ impl Console {
             .route("/api/chats", get(histories::list))
             .route("/api/chats/{name}", get(histories::show))
             .route("/api/model", post(first_run::set_model))
-            .route("/api/project", post(first_run::add_project))
+            .route(
+                "/api/project",
+                post(project_offer::accept).get(project_offer::progress),
+            )
             .route("/api/session", delete(auth::sign_out))
             .route(control::ROUTE, post(control::handle))
             .route_layer(from_fn_with_state(self.clone(), auth::require_token));

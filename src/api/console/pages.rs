@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::snapshot::Snapshot;
-use super::{ApiError, ConsoleState, JsonResult, first_run};
+use super::{ApiError, ConsoleState, JsonResult, first_run, project_offer};
 use crate::agent::models::ModelChoices;
 use crate::agent::policy::approval;
 use crate::chat::settings::room_at;
@@ -62,7 +62,7 @@ pub(super) async fn overview(State(console): ConsoleState) -> JsonResult {
         "servers": services.servers.health(),
         "providers": config.models.is_unconfigured().then(first_run::providers),
         "claim": claim_command,
-        "offer": first_run::suggested_project(&console, &config),
+        "offer": project_offer::describe(&console, &config),
     })))
 }
 

@@ -8,7 +8,7 @@ use super::handler::MessageHandler;
 use super::parsed_message::ParsedMessage;
 use super::seen::SeenMessage;
 use super::sender::{self, RoleCache};
-use super::{command, talk};
+use super::{command, talk, task_reply};
 use crate::api::commands::{self, Command, CommandServices, Intent, MessageContext};
 use crate::base::time::HOUR;
 use crate::chat::observed_delivery::ObservedDelivery;
@@ -86,7 +86,7 @@ async fn try_decide(
     handler.commit(disposition).await
 }
 
-/// Sends the message on as a command, as a comment on a task, or as talk.
+/// Sends the message on as a command, as a reply to a task, or as talk.
 async fn route(handler: &mut MessageHandler<'_>) -> Result<Disposition> {
     let message = handler.message;
     // Outside a room, a bare "stop" is part of somebody's conversation.
@@ -126,8 +126,8 @@ async fn route(handler: &mut MessageHandler<'_>) -> Result<Disposition> {
         return command::answer_unknown(handler, *suggestion).await;
     }
 
-    if let Some(task) = command::task_replied_to(handler).await? {
-        return command::comment_on_task(handler, task).await;
+    if let Some(disposition) = Box::pin(task_reply::handle(handler, room)).await? {
+        return Ok(disposition);
     }
 
     talk::handle(handler, room).await

@@ -1,13 +1,12 @@
 //! Handles a message that is a command: checks that it is in time and allowed, runs it and posts
-//! the reply. A reply to a task's card counts as `/comment`.
+//! the reply.
 
 use super::decision::Disposition;
 use super::handler::MessageHandler;
-use crate::api::commands::{self, Command, Invocation};
+use crate::api::commands::{self, Invocation};
 use crate::chat::{Card, Text};
-use crate::config::TaskId;
+
 use crate::store::Result;
-use crate::team::board::Task;
 
 pub async fn run(handler: &mut MessageHandler<'_>, invocation: &Invocation) -> Result<Disposition> {
     let command = invocation.command;
@@ -59,36 +58,5 @@ pub async fn answer_unknown(
     }
     let text = Text::new("unknown_command").with("meant", suggestion);
     handler.reply_and_finish(Card::info(text));
-    Ok(Disposition::Handled)
-}
-
-/// The open task whose card the message replies to, unless the message is meant for someone else.
-pub async fn task_replied_to(handler: &MessageHandler<'_>) -> Result<Option<TaskId>> {
-    let services = handler.context.services;
-    let incoming = &handler.context.incoming;
-    let Some(quote) = &incoming.quote else {
-        return Ok(None);
-    };
-    if !handler.message.can_be_task_comment() {
-        return Ok(None);
-    }
-
-    let quoted = services.chats.stored_quote(&incoming.place, quote).await?;
-    let Some(id) = quoted.and_then(|quoted| quoted.task) else {
-        return Ok(None);
-    };
-    match Task::load(&services.store, id).await? {
-        Some(task) if !task.state().has_ended() => Ok(Some(task.id)),
-        _ => Ok(None),
-    }
-}
-
-pub async fn comment_on_task(handler: &mut MessageHandler<'_>, id: TaskId) -> Result<Disposition> {
-    if handler.is_stale() {
-        return handler.skip_as_stale().await;
-    }
-    let text = &handler.message.text;
-    let reply = commands::act_on_task(&mut handler.context, Command::Comment, id, text).await?;
-    handler.reply_and_finish(reply);
     Ok(Disposition::Handled)
 }

@@ -16,6 +16,7 @@ mod seen;
 mod sender;
 mod stop;
 mod talk;
+mod task_reply;
 
 use std::sync::Arc;
 

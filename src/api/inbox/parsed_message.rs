@@ -128,6 +128,13 @@ impl ParsedMessage {
         !self.names_someone && !self.is_sticker && !self.text.is_empty()
     }
 
+    /// The text without the mention that Feishu puts before a reply.
+    pub fn words(&self) -> &str {
+        let mut mentions = self.mentions.bots.iter().map(|bot| format!("@{bot} "));
+        let rest = mentions.find_map(|mention| self.text.strip_prefix(&mention));
+        rest.unwrap_or(&self.text).trim_start()
+    }
+
     pub fn mentions_us(&self) -> bool {
         self.mentions_shared_account || self.mentions.team || !self.mentions.bots.is_empty()
     }

@@ -9,7 +9,7 @@ use crate::api::commands::MessageContext;
 use crate::base::random;
 use crate::base::time::MINUTE;
 use crate::chat::access::Role;
-use crate::chat::{Card, Span, Text};
+use crate::chat::{Card, QuotableMessage, Span, Text};
 use crate::config::{AccountId, BotId, Room};
 use crate::store::Result;
 use crate::team::room::{IncomingRequest, TranscriptEntry};
@@ -50,7 +50,7 @@ async fn bot_replied_to(context: &MessageContext<'_>, room: &Room) -> Result<Opt
     let Some(quote) = &context.incoming.quote else {
         return Ok(None);
     };
-    let quoted = context.services.chats.stored_quote(place, quote).await?;
+    let quoted = QuotableMessage::load(&context.services.store, place, quote).await?;
     if let Some(bot) = quoted.and_then(|quoted| quoted.bot) {
         return Ok(Some(bot));
     }

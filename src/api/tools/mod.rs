@@ -8,8 +8,11 @@ mod mcp;
 mod message_agent;
 mod message_cap;
 mod patch;
+mod project_checkout;
 mod read_file;
 mod remember;
+mod remotes;
+mod respecified;
 mod routine;
 mod search_files;
 mod send_file;
@@ -30,17 +33,18 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
+use self::project_checkout::ProjectCheckout;
 use self::submit::Submit;
 use crate::agent::mcp::McpServers;
 use crate::agent::tool::{
     AgentMode, StageExtras, Tool, ToolArguments, ToolEffect, Toolbox, derive_tool,
 };
 use crate::config::workflow::SubmissionKind;
-use crate::config::{Profile, Room};
+use crate::config::{Config, Profile, Room};
 use crate::team::workflow::{Design, Objection, Order, Review, Ruling, StageResult, Work};
 
 /// The names that a profile may list, besides those of MCP servers.
-pub const NAMES: [&str; 18] = [
+pub const NAMES: [&str; 19] = [
     "read",
     "write",
     "terminal",
@@ -54,6 +58,7 @@ pub const NAMES: [&str; 18] = [
     "send_file",
     "write_file",
     "patch",
+    "project_checkout",
     "web_fetch",
     "delegate_task",
     "task_create",
@@ -90,6 +95,7 @@ impl Tools {
             (Set("write"), derive_tool::<write_file::WriteFile>()),
             (Set("write"), derive_tool::<patch::Patch>()),
             (Set("terminal"), derive_tool::<terminal::Terminal>()),
+            (Set("terminal"), derive_tool::<ProjectCheckout>()),
             (Set("web"), derive_tool::<web_fetch::WebFetch>()),
             (
                 Set("delegation"),
@@ -149,6 +155,7 @@ impl Tools {
 impl Toolbox for Tools {
     fn tools_for<'a>(
         &'a self,
+        config: &'a Config,
         profile: &'a Profile,
         room: &'a Room,
         mode: AgentMode,
@@ -156,7 +163,12 @@ impl Toolbox for Tools {
         Box::pin(async move {
             let mut tools = Vec::new();
             for (offer, tool) in &self.built_in {
+                let tool = &write_file::state_edit_limit(tool, config.harness.max_edit_lines);
+                let is_task_start = tool.spec().name == task_start::TaskStart::NAME;
                 match mode {
+                    AgentMode::Chat if is_task_start && room.projects.is_empty() => {
+                        tools.push(task_start::without_project(tool));
+                    }
                     AgentMode::Chat => {
                         if is_offered_in_chat(*offer, &**tool, profile, room) {
                             tools.push(tool.clone());
@@ -189,6 +201,9 @@ fn is_offered_in_chat(offer: Offer, tool: &dyn Tool, profile: &Profile, room: &R
     if name == message_agent::MessageAgent::NAME {
         return room.bots.len() > 1;
     }
+    if name == ProjectCheckout::NAME && room.projects.is_empty() {
+        return false;
+    }
     if name == decline::Decline::NAME {
         return profile.keeps_to_role;
     }
@@ -213,8 +228,8 @@ fn is_offered_in_stage(
     if name == Submit::<Objection>::NAME {
         return extras.objection;
     }
-    // A stage does not speak in the chat.
-    if tool.effect() == ToolEffect::Speaks {
+    // A stage does not speak in the chat, and has its checkout already.
+    if tool.effect() == ToolEffect::Speaks || name == ProjectCheckout::NAME {
         return false;
     }
 

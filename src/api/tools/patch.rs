@@ -7,7 +7,7 @@ use super::write_file::plan_edit;
 use crate::agent::Agent;
 use crate::agent::tool::{PlanResult, ToolArguments, ToolEffect};
 
-/// Replace exact text in a file of your folder. Keep each edit small.
+/// Replace exact text in a file of your folder.  
 #[derive(Deserialize, JsonSchema)]
 pub struct Patch {
     path: String,

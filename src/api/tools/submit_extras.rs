@@ -3,12 +3,11 @@
 
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
+use super::respecified::Respecified;
 use super::submit::Submit;
-use crate::agent::Agent;
-use crate::agent::tool::{PlanResult, StageExtras, Tool, ToolArguments, ToolEffect, schema_of};
+use crate::agent::tool::{StageExtras, Tool, ToolArguments, schema_of};
 use crate::model::ToolSpec;
 use crate::team::workflow::{Flaw, NextTask, StageResult};
 
@@ -51,36 +50,12 @@ pub fn extend(tool: Arc<dyn Tool>, extras: StageExtras) -> Arc<dyn Tool> {
         description: spec.description.clone(),
         parameters: parameters.into(),
     };
-    Arc::new(ExtendedTool { tool, spec })
+    Arc::new(Respecified { tool, spec })
 }
 
 fn add_required(parameters: &mut Value, name: &str, schema: Value) {
     parameters["properties"][name] = schema;
     if let Some(required) = parameters["required"].as_array_mut() {
         required.push(name.into());
-    }
-}
-
-/// A tool that shows models another schema than its own.
-struct ExtendedTool {
-    tool: Arc<dyn Tool>,
-    spec: ToolSpec,
-}
-
-impl Tool for ExtendedTool {
-    fn spec(&self) -> &ToolSpec {
-        &self.spec
-    }
-
-    fn effect(&self) -> ToolEffect {
-        self.tool.effect()
-    }
-
-    fn plan<'a>(
-        &'a self,
-        arguments: &'a str,
-        agent: &'a Agent<'a>,
-    ) -> BoxFuture<'a, PlanResult<'a>> {
-        self.tool.plan(arguments, agent)
     }
 }

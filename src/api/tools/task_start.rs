@@ -1,18 +1,25 @@
 //! The `task_start` tool, with which a bot turns what was agreed in a chat into a running task.
 
+use std::sync::Arc;
+
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::decline::count_refusal;
 use super::message_cap::{CAP_REACHED, open_room};
+use super::respecified::Respecified;
 use crate::agent::Agent;
-use crate::agent::tool::{Plan, PlanResult, StoreChange, ToolArguments, ToolEffect, ToolResult};
+use crate::agent::tool::{
+    Plan, PlanResult, StoreChange, Tool, ToolArguments, ToolEffect, ToolResult,
+};
 use crate::chat::Epochs;
-use crate::config::TaskId;
+use crate::config::{Config, MergeMode, TaskId};
 use crate::store::{Result, Transaction};
-use crate::team::board::{BoardError, BoardTransaction, TaskOptions, TaskRefusal, TaskRequest};
-use crate::team::room::{StartTaskError, recent_attachments};
+use crate::team::board::{
+    BoardError, BoardTransaction, Task, TaskOptions, TaskRefusal, TaskRequest, TaskState,
+};
+use crate::team::room::{Discussion, StartTaskError};
 
 /// Start a task. The team works on it without this chat, and the gateway reports here.
 #[derive(Deserialize, JsonSchema)]
@@ -25,9 +32,11 @@ pub struct TaskStart {
     project: Option<String>,
     /// The worker, if a person chose one.
     owner: Option<String>,
-    /// Tasks to wait for.
+    /// Tasks to wait for, or to follow up.
     #[serde(default)]
     after: Vec<TaskId>,
+    /// To build on and merge into, if a person chose one.
+    branch: Option<String>,
 }
 
 impl ToolArguments for TaskStart {
@@ -43,18 +52,21 @@ impl TaskStart {
     /// The request, with the latest messages of the conversation attached.
     async fn task_request(&self, agent: &Agent<'_>) -> Result<TaskRequest> {
         let context = agent.context;
-        let attached =
-            recent_attachments(&agent.services.store, &context.place.conversation()).await?;
+        let store = &agent.services.store;
+        let asker = context.asker.as_ref();
+        let discussion = Discussion::read(store, &context.place, asker, &self.after).await?;
         let options = TaskOptions {
             workflow: self.workflow.clone(),
             project: self.project.clone(),
             owner: self.owner.clone(),
             after: self.after.clone(),
+            branch: self.branch.clone(),
             ..TaskOptions::default()
         };
         Ok(TaskRequest {
             requester: context.asker.clone(),
-            attached,
+            attached: discussion.attached,
+            discussion: discussion.text,
             ..TaskRequest::new(self.request.clone(), options, &context.place)
         })
     }
@@ -85,11 +97,10 @@ impl StoreChange for TaskStart {
             let mut room = open_room(agent, board.transaction, &epochs).await?;
             match room.start_task(&context.run_id, &self.request).await? {
                 Ok(()) => {
+                    board.schedule().await?;
+                    let task = board.task(id).await?;
                     board.close().await?;
-                    Ok(Ok(format!(
-                        "Task #{id} is on the board, and its card is in the chat. Say so in one \
-                         line, and mention nobody."
-                    )))
+                    Ok(Ok(describe(&task, &context.config)))
                 }
                 Err(StartTaskError::Capped) => Ok(Err(CAP_REACHED.into())),
                 Err(StartTaskError::AlreadyStartedBy(bot)) => Ok(Err(format!(
@@ -99,4 +110,53 @@ impl StoreChange for TaskStart {
             }
         })
     }
+}
+
+/// The tool without the arguments that only a room with a project can use.
+pub(super) fn without_project(tool: &Arc<dyn Tool>) -> Arc<dyn Tool> {
+    let mut spec = tool.spec().clone();
+    let mut parameters = spec.parameters.to_value();
+    if let Some(properties) = parameters["properties"].as_object_mut() {
+        properties.retain(|name, _| name != "project" && name != "branch");
+    }
+    spec.parameters = parameters.into();
+    let tool = tool.clone();
+    Arc::new(Respecified { tool, spec })
+}
+
+/// How the task stands, so that the bot promises no more than is true.
+fn describe(task: &Task, config: &Config) -> String {
+    let state = if let Some(block) = &task.run.block {
+        format!(
+            "was created, but is blocked ({}: {})",
+            block.reason, block.detail
+        )
+    } else if task.state() == TaskState::Waiting {
+        let ids = task.schedule.waits_for.iter().map(|id| format!("#{id}"));
+        format!("waits for {}", ids.collect::<Vec<_>>().join(", "))
+    } else if task.state() == TaskState::Ready {
+        "is queued, since all workers are busy".into()
+    } else {
+        "has started".into()
+    };
+    let mut text = format!(
+        "Task #{} {state}. Its workflow is {}.",
+        task.id, task.run.workflow.name
+    );
+
+    let project = task
+        .project
+        .as_deref()
+        .and_then(|name| config.project(name));
+    if let Some(project) = project
+        && task.run.workflow.uses_git()
+    {
+        let name = &project.name;
+        if project.verify.is_empty() {
+            text += &format!(" {name} has no checks, so the work will stay on a branch.");
+        } else if project.merge == Some(MergeMode::Branch) {
+            text += &format!(" In {name} the work will stay on a branch, for a pull request.");
+        }
+    }
+    text + " Nothing is done yet, and its card is in the chat. Say so in one line, and mention nobody."
 }

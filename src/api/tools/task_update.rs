@@ -13,7 +13,7 @@ use crate::chat::{Card, Text};
 use crate::config::TaskId;
 use crate::store::{Result, Transaction};
 use crate::team::board::view::TaskScope;
-use crate::team::board::{BoardError, BoardTransaction};
+use crate::team::board::{BoardError, BoardTransaction, Comment};
 
 const NO_PERSON_ASKED: &str =
     "Not done: only a person can ask for this. Tell them what you would do.";
@@ -80,7 +80,11 @@ impl StoreChange for TaskUpdate {
             let scope = TaskScope::of_place(store, &context.config, &context.place).await?;
             let updated = match scope.task(store, self.id).await {
                 Ok(_) => match self.action {
-                    Action::Unblock => board.unblock(self.id, by, self.answer()).await,
+                    Action::Unblock => {
+                        board
+                            .unblock(self.id, Comment::amendment(by, self.answer()))
+                            .await
+                    }
                     Action::Retry => board.retry(self.id, by).await,
                     Action::Cancel => board.cancel(self.id, by).await,
                 },

@@ -5,6 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::remotes;
 use crate::agent::Agent;
 use crate::agent::policy::rules::{PolicyDecision, ToolAction};
 use crate::agent::tool::{Perform, Plan, PlanResult, ToolArguments, ToolEffect, ToolResult};
@@ -47,46 +48,64 @@ impl ToolArguments for Terminal {
 
 impl Terminal {
     async fn run(self, agent: &Agent<'_>, decision: PolicyDecision) -> ToolResult {
-        let config = &agent.context.config;
-        let environment = &agent.environment;
-        let workspace = &environment.workspace;
-
-        let mut network = agent.network().await.map_err(not_started)?;
-        // A lead has read where this command pushes or publishes to, and has approved it.
-        if decision.needs_outward_approval() {
-            network.allow([HostRule::any_public_host()]);
+        let mut words = self.command.split(|c: char| !c.is_alphanumeric());
+        let mut note = String::new();
+        if words.any(|word| word == "git") {
+            note = Box::pin(remotes::fetch_once(agent)).await;
         }
-        // The variables that the rule lends come after the bot's own.
-        let mut credentials = decision.credentials;
-        credentials.env = [environment.credentials.env.clone(), credentials.env].concat();
-
-        agent.on_files(Workspace::ensure_exists).await?;
-        Mirror::create_all(config).map_err(not_started)?;
-        workspace.refresh_projects().await?;
-
-        let spec = CommandSpec {
-            command: &self.command,
-            workspace: workspace.root(),
-            readable: &[workspace.readable(), &environment.extra_readable].concat(),
-            cache: &environment.package_cache,
-            network: &network,
-            credentials: &credentials,
-            timeout: self.timeout(),
-            max_output_chars: agent.max_result_chars(),
-        };
-        let _ports = match &environment.port_lock {
-            Some(lock) => Some(lock.read().await),
-            None => None,
-        };
-        let sandbox = &agent.services.sandbox;
-        let finished = sandbox.run(config.harness.sandbox, spec).await;
-        report(agent, finished.map_err(not_started)?).await
-    }
-
-    fn timeout(&self) -> Duration {
         let seconds = self.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
-        Duration::from_secs(seconds.clamp(1, MAX_TIMEOUT_SECONDS))
+        let timeout = Duration::from_secs(seconds.clamp(1, MAX_TIMEOUT_SECONDS));
+        match run(agent, &self.command, timeout, decision).await {
+            Ok(report) => Ok(note + &report),
+            Err(report) => Err(note + &report),
+        }
     }
+}
+
+/// Runs a command that the rules have judged, in the agent's folder.
+pub(super) async fn run(
+    agent: &Agent<'_>,
+    command: &str,
+    timeout: Duration,
+    decision: PolicyDecision,
+) -> ToolResult {
+    let config = &agent.context.config;
+    let environment = &agent.environment;
+    let workspace = &environment.workspace;
+
+    let mut network = agent.network().await.map_err(not_started)?;
+    // A lead has read where this command pushes or publishes to, and has approved it.
+    if decision.needs_outward_approval() {
+        network.allow([HostRule::any_public_host()]);
+    }
+    // The variables that the rule lends come after the bot's own.
+    let mut credentials = decision.credentials;
+    credentials.env = [environment.credentials.env.clone(), credentials.env].concat();
+    credentials
+        .files
+        .extend_from_slice(&environment.credentials.files);
+
+    agent.on_files(Workspace::ensure_exists).await?;
+    Mirror::create_all(config).map_err(not_started)?;
+    workspace.refresh_projects().await?;
+
+    let spec = CommandSpec {
+        command,
+        workspace: workspace.root(),
+        readable: &[workspace.readable(), &environment.extra_readable].concat(),
+        cache: &environment.package_cache,
+        network: &network,
+        credentials: &credentials,
+        timeout,
+        max_output_chars: agent.max_result_chars(),
+    };
+    let _ports = match &environment.port_lock {
+        Some(lock) => Some(lock.read().await),
+        None => None,
+    };
+    let sandbox = &agent.services.sandbox;
+    let finished = sandbox.run(config.harness.sandbox, spec).await;
+    report(agent, finished.map_err(not_started)?).await
 }
 
 /// A line on how the command ended, and then its output.
@@ -97,6 +116,8 @@ async fn report(agent: &Agent<'_>, finished: FinishedCommand) -> ToolResult {
         output_file,
         duration,
         refused_hosts,
+        // A bot is not to learn which files exist outside its sandbox.
+        hidden_paths: _,
     } = finished;
 
     // A command that was killed for another reason than time did not fail for want of a host.

@@ -36,12 +36,12 @@ use self::jobs::JobRouter;
 use crate::agent;
 use crate::agent::mcp::{McpServers, ServerSpawner, SpawnedServer};
 use crate::api::commands::{ClaimCode, CommandServices, Reloader};
-use crate::api::console::{Auth, Console};
+use crate::api::console::{Auth, Console, ProjectOffer};
 use crate::api::inbox::Inbox;
 use crate::api::tools::{self, Tools};
 use crate::base::http::HttpClients;
 use crate::chat::{AccountHealth, Chats, ConsoleChannel};
-use crate::config::{self, Config, CurrentConfig, Env};
+use crate::config::{self, Config, CurrentConfig, Env, monorepo};
 use crate::host::sandbox::Sandbox;
 use crate::jobs::notices::ChatNotifier;
 use crate::jobs::{Supervisor, affinity};
@@ -266,24 +266,16 @@ fn build_console(
         channel: ConsoleChannel::new(inbox.services.store.clone(), &config.home),
         auth: Auth::new(),
         address,
-        startup_repository: current_repository(&env),
+        offer: current_project(&env).map(ProjectOffer::new),
         env,
         is_demo,
     })
 }
 
-/// The repository in which the process was started, unless it holds the user's whole home.
-fn current_repository(env: &Env) -> Option<PathBuf> {
+/// The project in which the process was started.
+pub fn current_project(env: &Env) -> Option<PathBuf> {
     let current_folder = std::env::current_dir().ok()?;
-    let root = current_folder
-        .ancestors()
-        .find(|folder| folder.join(".git").exists())?;
-    if let Some(user_home) = env.get("HOME")
-        && Path::new(user_home).starts_with(root)
-    {
-        return None;
-    }
-    Some(root.into())
+    monorepo::project_around(&current_folder, env.get("HOME").map(Path::new))
 }
 
 fn spawn_until_dropped(task: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<()> {

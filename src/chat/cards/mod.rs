@@ -147,6 +147,15 @@ impl Card {
         }
     }
 
+    /// The key of its text, which says what kind of card it is.
+    pub fn text_key(&self) -> &str {
+        self.note.as_ref().map_or("", |note| &note.key)
+    }
+
+    pub fn has_text(&self, key: &str) -> bool {
+        self.text_key() == key
+    }
+
     pub fn with_author(self, author: &BotId) -> Self {
         Self {
             author: Some(author.clone()),

@@ -325,6 +325,7 @@ fn usual_values() -> Value {
         "refusal": {"kind": "no_task", "detail": 7}, "english": "There is no task #7 here.",
         "workflows": [["solo", "One bot"]], "open": [task], "backlog": [task], "more": 3,
         "question": {"kind": "change_tests"},
+        "upstream": "origin/main", "is_cancelled": false, "trouble": {"kind": "not_deployed"},
     });
     let of_debates = json!({
         "debates": [3], "mode": "jury_panel", "sides": ["Security", "Data"],
@@ -417,9 +418,24 @@ fn task_variants() -> Vec<Variant> {
         task["state"] = state.into();
         variants.push(("task_card", json!({"task": task})));
     }
+    let troubles = json!([{"kind": "not_deployed"}, {"kind": "diverged", "detail": "origin/main"}]);
+    let mut troubled = task();
+    troubled["state"] = "done".into();
+    troubled["troubles"] = troubles.clone();
+    variants.extend([
+        ("task_card", json!({"task": troubled})),
+        ("board", json!({"troubled": [troubled]})),
+        (
+            "task_done",
+            json!({"id": 1, "kind": "merged", "deploy": "failed", "troubles": troubles}),
+        ),
+        ("approval_outcome", json!({"task": 3})),
+    ]);
+    variants.extend(["none", "failed", "cut"].map(|kind| ("task_diff", json!({"kind": kind}))));
     let work = json!({"commit": "1a2b3c4d5e", "files": 2, "flags": 1});
     let steps = [
         ("order", json!(null)),
+        ("revision", json!(null)),
         ("design", json!(true)),
         ("work", work.clone()),
         ("fix", work),
@@ -509,6 +525,7 @@ fn task_variants() -> Vec<Variant> {
     let blocks = "question escalated exhausted no_submission refused stalled denied unanswered \
                   crashed model_failed roles dependency too_many_tasks unproven no_project \
                   not_a_repository empty_repository no_branch uncommitted_work git not_reverted \
+                  no_such_branch \
                   cannot_verify over_limit no_sandbox gate not_taken not_published no_verdict \
                   agent_missing agent_signed_out agent_model agent_failed";
     variants.extend(

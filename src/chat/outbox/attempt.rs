@@ -344,6 +344,7 @@ fn record_sent(
     if card.author.is_some() || delivery.task.is_some() {
         let quotable = QuotableMessage {
             task: delivery.task,
+            card: delivery.task.map_or("", |_| card.text_key()).into(),
             ..QuotableMessage::new(card.author.as_ref(), &content.source)
         };
         quotable.record(commit, &delivery.place.chat, &message);

@@ -331,6 +331,11 @@ impl Workflow {
             .filter_map(|(_, stage)| stage.bot_stage())
     }
 
+    pub fn has_order_stage(&self) -> bool {
+        let mut stages = self.bot_stages();
+        stages.any(|stage| stage.submission_kind == SubmissionKind::Order)
+    }
+
     pub fn has_publish_stage(&self) -> bool {
         self.stages
             .iter()

@@ -1,12 +1,18 @@
 //! A project's repository, through the real `git`. Hooks never run, filters run in the sandbox, and
 //! no file that a bot could have written is trusted for facts about the repository.
 
+mod branches;
 mod command;
+mod commit;
 mod diff;
+mod manifests;
 mod mirror;
+mod obstacles;
 mod programs;
 mod remote;
+mod setup_record;
 mod snapshot;
+mod submodules;
 mod top_file;
 mod tree;
 mod trusted;
@@ -18,8 +24,10 @@ use std::path::{Path, PathBuf};
 
 use self::command::GitCommand;
 pub use self::diff::{ChangedFile, Diff, FileDiff, manifests_of};
+
 pub use self::mirror::Mirror;
 pub use self::programs::{FILTER_SUBCOMMAND, FilterCommand, FilterSandbox};
+pub use self::submodules::SubmoduleUpdate;
 pub use self::top_file::TopFile;
 pub use self::worktree::Worktree;
 use crate::config::{Config, Project};
@@ -120,7 +128,7 @@ impl Repository {
         };
         if Path::new(root).canonicalize().ok() != path.canonicalize().ok() {
             return Err(Error::NotARepository(format!(
-                "{} is only a folder within {root}",
+                "{} is a folder that the repository {root} does not track",
                 path.display()
             )));
         }
@@ -178,45 +186,6 @@ impl Repository {
             .await
     }
 
-    /// Returns the branch's local commit, and the commit to build on. That is the upstream's if the
-    /// branch can be fast-forwarded to it, and otherwise the local one.
-    pub async fn fetch_newest(&self, branch: &str) -> Result<(String, String)> {
-        let (local, newest) = self.fetch_branch(branch).await?;
-        self.download(&newest).await?;
-        Ok((local, newest))
-    }
-
-    async fn fetch_branch(&self, branch: &str) -> Result<(String, String)> {
-        let local = self
-            .branch_tip(branch)
-            .await?
-            .ok_or_else(|| Error::NoBranch(branch.into()))?;
-
-        let format = "--format=%(upstream:remotename) %(upstream:remoteref) %(upstream)";
-        let upstream = self
-            .git(["for-each-ref", format, &format!("refs/heads/{branch}")])
-            .run()
-            .await?;
-        let fields: Vec<_> = upstream.split_whitespace().collect();
-        let [remote, remote_ref, tracking_ref] = fields[..] else {
-            return Ok((local.clone(), local));
-        };
-
-        if let Err(error) = self.fetch(remote, remote_ref).await {
-            tracing::warn!(%error, branch, "cannot fetch, so the work builds on what is here");
-        }
-        let fetched = self
-            .git(["rev-parse", "-q", "--verify", tracking_ref])
-            .query()
-            .await?;
-        if let Some(fetched) = fetched
-            && self.contains(&fetched, &local).await?
-        {
-            return Ok((local, fetched));
-        }
-        Ok((local.clone(), local))
-    }
-
     /// Whether `commit` is `descendant` or in its history.
     pub async fn contains(&self, descendant: &str, commit: &str) -> Result<bool> {
         let command = self.git(["merge-base", "--is-ancestor", commit, descendant]);
@@ -225,27 +194,6 @@ impl Repository {
 
     pub async fn tree_of(&self, commit: &str) -> Result<String> {
         self.git(["rev-parse", "--verify", &format!("{commit}^{{tree}}")])
-            .run()
-            .await
-    }
-
-    /// Creates a commit, without moving any ref. The user needs no git identity for it.
-    pub async fn commit(
-        &self,
-        tree: &str,
-        parent: &str,
-        author: &str,
-        message: &str,
-    ) -> Result<String> {
-        let identity = [
-            ("GIT_AUTHOR_NAME", author.to_owned()),
-            ("GIT_AUTHOR_EMAIL", format!("{author}@botfleet.invalid")),
-            ("GIT_COMMITTER_NAME", "botfleet".into()),
-            ("GIT_COMMITTER_EMAIL", "gateway@botfleet.invalid".into()),
-        ];
-        self.git(["commit-tree", "--no-gpg-sign", "-p", parent, tree])
-            .envs(identity)
-            .input(message.replace('\0', ""))
             .run()
             .await
     }
@@ -264,6 +212,13 @@ impl Repository {
         }
 
         let checkout = self.checkout_of(branch).await?.unwrap_or_default();
+        // There git would obey whatever a bot has put in the place of `.git`.
+        let sandbox = self.filter_sandbox.as_ref();
+        if sandbox.is_some_and(|sandbox| sandbox.is_bots_folder(checkout.as_ref())) {
+            return Err(Error::Failed(format!(
+                "a task is at work on {branch}; let that end first"
+            )));
+        }
         let command = if Path::new(&checkout).is_dir() {
             GitCommand::offline(checkout.as_ref()).args([
                 "merge",
@@ -361,6 +316,15 @@ impl Repository {
     pub async fn set_ref(&self, name: &str, commit: &str) -> Result<()> {
         let update = self.git(["update-ref", name, commit]);
         self.guard(update).await?.run().await?;
+        Ok(())
+    }
+
+    /// Moves a branch only if it is still at `old`. No file is touched.
+    pub async fn replace_branch_tip(&self, branch: &str, old: &str, new: &str) -> Result<()> {
+        if self.is_branch_at(branch, old).await? {
+            let update = self.git(["update-ref", &format!("refs/heads/{branch}"), new, old]);
+            self.guard(update).await?.run().await?;
+        }
         Ok(())
     }
 

@@ -152,6 +152,11 @@ impl FilterSandbox {
         }
     }
 
+    pub(super) fn is_bots_folder(&self, path: &Path) -> bool {
+        let work = self.home.join("data/work").canonicalize();
+        work.is_ok_and(|work| path.starts_with(work))
+    }
+
     /// A filter runs in the mirror, where it finds the project's scripts and none of its secrets.
     fn filter(&self, key: &str, command: &str, lfs_storage: &Path) -> FilterCommand {
         let cache = self.mirror.folder().join("filters");

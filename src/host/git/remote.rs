@@ -4,8 +4,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::command::GitCommand;
-use super::{Repository, Result};
+use super::{Error, Repository, Result};
 
+/// Where the gateway keeps the remotes' branches. It leaves the person's own alone, by which `git
+/// push --force-with-lease` knows what they have seen.
+pub(super) const REMOTE_BRANCHES: &str = "refs/botfleet/remotes/";
+const MAX_FETCHED_REMOTES: usize = 5;
+/// Somebody in a chat waits for such a fetch.
+const ALL_BRANCHES_TIMEOUT: Duration = Duration::from_secs(30);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
 const FETCH_ARGUMENTS: [&str; 4] = ["fetch", "-q", "--no-tags", "--no-write-fetch-head"];
 
@@ -38,6 +44,83 @@ impl Repository {
             .args(["--", remote, ref_name]);
         fetch.timeout(FETCH_TIMEOUT).run().await?;
         Ok(())
+    }
+
+    /// The names of the remotes, with `origin` first.
+    pub(super) async fn remotes(&self) -> Result<Vec<String>> {
+        let listing = self.git(["remote"]).run().await?;
+        let mut remotes: Vec<_> = listing.lines().map(String::from).collect();
+        // A partial fetch from an address makes a remote that is named by it.
+        remotes.retain(|remote| !remote.contains(':'));
+        remotes.sort_by_key(|remote| remote != "origin");
+        Ok(remotes)
+    }
+
+    /// Fetches every branch of the remotes. Returns the names of those that cannot be reached.
+    pub async fn fetch_remotes(&self) -> Result<Vec<String>> {
+        let mut remotes = self.remotes().await?;
+        remotes.truncate(MAX_FETCHED_REMOTES);
+        let fetches = remotes.iter().map(|remote| self.fetch_branches(remote));
+        let results = futures_util::future::join_all(fetches).await;
+
+        let mut failures = Vec::new();
+        for (remote, result) in remotes.iter().zip(results) {
+            if let Err(error) = result {
+                self.forget_branches(remote).await?;
+                tracing::warn!(%error, remote, "cannot fetch");
+                failures.push(remote.clone());
+            }
+        }
+        Ok(failures)
+    }
+
+    async fn fetch_branches(&self, remote: &str) -> Result<()> {
+        let refspec = format!("+refs/heads/*:{REMOTE_BRANCHES}{remote}/*");
+        self.online_git(remote)
+            .await?
+            .setting(format!("remote.{remote}.pruneTags"), "false")
+            .args(FETCH_ARGUMENTS)
+            .args(["--prune", "--refmap=", "--", remote, &refspec])
+            .timeout(ALL_BRANCHES_TIMEOUT)
+            .run()
+            .await?;
+        Ok(())
+    }
+
+    /// What the person has fetched themselves may be newer.
+    async fn forget_branches(&self, remote: &str) -> Result<()> {
+        let prefix = format!("{REMOTE_BRANCHES}{remote}/");
+        let list = self.git(["for-each-ref", "--format=delete %(refname)", &prefix]);
+        let deletions = list.run_for_bytes().await?;
+        let update = self.guard(self.git(["update-ref", "--stdin"])).await?;
+        update.input(deletions).run().await?;
+        Ok(())
+    }
+
+    /// As for any submodule, git refuses the kinds of address that only a user may name.
+    pub(super) async fn fetch_submodule_commit(&self, commit: &str) -> Result<()> {
+        let Some(remote) = self.remotes().await?.into_iter().next() else {
+            return Err(Error::Failed(format!("it lacks the commit {commit}")));
+        };
+        // Not every server hands out a commit by its id.
+        let by_id = format!("+{commit}:refs/botfleet/submodule");
+        let all = format!("+refs/heads/*:{REMOTE_BRANCHES}{remote}/*");
+        let mut problem = format!("{remote} lacks the commit {commit}");
+        for refspec in [by_id, all] {
+            let fetch = self
+                .online_git(&remote)
+                .await?
+                .envs([("GIT_PROTOCOL_FROM_USER", "0")])
+                .args(FETCH_ARGUMENTS)
+                .args(["--refmap=", "--", &remote, &refspec]);
+            if let Err(error) = fetch.run().await {
+                problem = error.to_string();
+            }
+            if self.resolve_commit(commit).await?.is_some() {
+                return Ok(());
+            }
+        }
+        Err(Error::Failed(problem))
     }
 
     /// Gets the files of `commit` that a partial clone has left on its remote.
@@ -88,6 +171,15 @@ impl Repository {
         let Some(commit) = &self.resolve_commit(commit).await? else {
             return Ok(());
         };
+        self.download_files(commit).await?;
+        for problem in self.fetch_submodules(commit, false).await? {
+            tracing::debug!(problem, "a submodule stays empty");
+        }
+        Ok(())
+    }
+
+    /// The same without submodules.
+    pub(super) async fn download_files(&self, commit: &str) -> Result<()> {
         self.fetch_missing(commit).await?;
         if let Err(error) = self.fetch_lfs_files(commit).await {
             tracing::warn!(
@@ -113,18 +205,11 @@ impl Repository {
             return Ok(());
         }
 
-        let lfs_attribute = self
-            .git(["grep", "-q", "--no-textconv", "-F", "filter=lfs"])
-            .args([commit, "--", ":(glob)**/.gitattributes"])
-            .query()
-            .await?;
-        if lfs_attribute.is_none() {
+        if !self.uses_filter(commit, "lfs").await? {
             return Ok(());
         }
-
-        let remotes = self.git(["remote"]).run().await?;
-        let origin = remotes.lines().find(|remote| *remote == "origin");
-        let Some(remote) = origin.or(remotes.lines().next()) else {
+        let remotes = self.remotes().await?;
+        let Some(remote) = remotes.first() else {
             return Ok(());
         };
         self.online_git(remote)

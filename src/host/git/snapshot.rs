@@ -13,7 +13,7 @@ const MAX_PATHS_PER_COMMAND: usize = 200;
 
 impl Worktree {
     /// Stores the worktree's files as a tree, and returns its id. New files are left out if they
-    /// are generated, ignored or in `copied`.
+    /// are generated, ignored, in `copied`, or as `setup` has made them.
     ///
     /// `git add` would run git in any repository within the folder, under that one's configuration.
     pub async fn snapshot(&self, copied: &[String]) -> Result<String> {
@@ -28,19 +28,6 @@ impl Worktree {
         self.update_index(["--remove"], tracked).await?;
         self.revert_untouched_files().await?;
         self.git(["write-tree"]).await?.run().await
-    }
-
-    /// Whether a snapshot leaves out the new files in `folder`.
-    pub async fn leaves_out(&self, folder: &str) -> Result<bool> {
-        let mut generated = GENERATED_FOLDERS.iter();
-        if generated.any(|pattern| pattern.trim_matches('/') == folder) {
-            return Ok(true);
-        }
-        let check = self
-            .git(["check-ignore", "--", &format!("{folder}/")])
-            .await?;
-        // Git fails if the path leads through a link.
-        Ok(matches!(check.query().await, Ok(Some(_))))
     }
 
     async fn list_files(
@@ -79,16 +66,19 @@ impl Worktree {
             .list_files(options.into_iter().chain(generated_excludes()))
             .await?;
         // After a snapshot, all other new files are in the index.
+        let made_by_setup = self.untouched_files_of_setup();
         let ignored = nul_separated(&untracked)
             .map(bytes_to_path)
+            .filter(|file| !made_by_setup.contains(*file))
             .filter(|file| !copied.iter().any(|path| file.starts_with(path)));
         Ok(ignored.map(|file| file.display().to_string()).collect())
     }
 
     /// The untracked files that belong in a snapshot, as a NUL-separated list.
     async fn new_files(&self, copied: &[String]) -> Result<Vec<u8>> {
-        let mut options = vec!["--others".to_owned(), "--exclude-standard".into()];
-        options.extend(generated_excludes());
+        let mut options = usual_excludes();
+        options.push("--others".into());
+        let made_by_setup = self.untouched_files_of_setup();
         let untracked = self.list_files(options).await?;
         let tracked = if copied.is_empty() {
             Vec::new()
@@ -109,6 +99,9 @@ impl Worktree {
 
         let mut new = Vec::new();
         for file in nul_separated(&untracked).filter(|file| !is_copied(bytes_to_path(file))) {
+            if made_by_setup.contains(bytes_to_path(file)) {
+                continue;
+            }
             if file.ends_with(b"/") {
                 let nested = String::from_utf8_lossy(file);
                 return Err(Error::Failed(format!(
@@ -219,6 +212,12 @@ impl Worktree {
         }
         Ok(())
     }
+}
+
+/// The options with which `ls-files` leaves out what is ignored or generated.
+pub(super) fn usual_excludes() -> Vec<String> {
+    let standard = ["--exclude-standard".to_owned()].into_iter();
+    standard.chain(generated_excludes()).collect()
 }
 
 fn generated_excludes() -> impl Iterator<Item = String> {

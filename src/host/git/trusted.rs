@@ -5,10 +5,13 @@ use std::path::{Component, Path, PathBuf};
 
 use super::{Repository, Result};
 
-const LFS_SETTINGS: &str = ".lfsconfig";
-/// The last parts of the keys that name a program which a fetch starts. `path` and `args` are those
-/// of an LFS custom transfer.
-const PROGRAM_KEYS: [&str; 8] = [
+/// These say where the gateway fetches from.
+const FETCH_SETTINGS: [&str; 2] = [".lfsconfig", ".gitmodules"];
+/// The last parts of the keys that name a program which a fetch or a signature starts. `path` and
+/// `args` are those of an LFS custom transfer.
+const PROGRAM_KEYS: [&str; 10] = [
+    "program",
+    "defaultkeycommand",
     "sshcommand",
     "helper",
     "askpass",
@@ -35,7 +38,7 @@ impl Repository {
             .await?;
         let fields: Vec<_> = listing.split('\0').collect();
 
-        let mut paths = vec![self.root.join(LFS_SETTINGS)];
+        let mut paths = Vec::from(FETCH_SETTINGS.map(|name| self.root.join(name)));
         let mut commands: Vec<_> = PROGRAM_VARIABLES
             .iter()
             .filter_map(|name| std::env::var(name).ok())

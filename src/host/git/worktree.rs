@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::command::{GitCommand, nul_separated, push_nul_terminated};
-use super::{Error, Repository, Result};
+use super::{Error, Repository, Result, SubmoduleUpdate};
 use crate::base::remove_folder;
 
 /// A person's settings suit their own checkout. These make sure that in the gateway's worktrees
@@ -65,6 +65,15 @@ impl Repository {
         })
     }
 
+    /// The paths of all linked worktrees, whether or not their folders still exist.
+    pub fn worktree_paths(&self) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.common_folder.join("worktrees"));
+        let git_folders = entries.into_iter().flatten().flatten();
+        git_folders
+            .filter_map(|entry| worktree_of(&entry.path()))
+            .collect()
+    }
+
     /// A checkout of exactly `commit`, on no branch. Of all else that was there, only the folders
     /// `keep` stay.
     pub async fn clean_worktree(
@@ -84,6 +93,9 @@ impl Repository {
         self.remove_worktree(path).await?;
         let worktree = self.add_worktree(path, &["--detach"], commit).await?;
         worktree.reset(commit).await?;
+        worktree
+            .check_out_submodules(SubmoduleUpdate::Leave)
+            .await?;
         Ok(worktree)
     }
 
@@ -101,6 +113,9 @@ impl Repository {
         {
             worktree.clear_skip_flags().await?;
             worktree.switch_to(branch).await?;
+            worktree
+                .check_out_submodules(SubmoduleUpdate::Leave)
+                .await?;
             return Ok(worktree);
         }
 
@@ -122,6 +137,9 @@ impl Repository {
             }
         };
         worktree.reset("HEAD").await?;
+        worktree
+            .check_out_submodules(SubmoduleUpdate::Leave)
+            .await?;
         Ok(worktree)
     }
 
@@ -184,17 +202,18 @@ impl Repository {
     }
 }
 
-/// Whether `git_folder`, a folder in `.git/worktrees/`, belongs to the worktree at `path`.
-fn is_git_folder_of(git_folder: &Path, path: &Path) -> bool {
-    let Ok(git_file) = fs::read_to_string(git_folder.join("gitdir")) else {
-        return false;
-    };
+/// The path of the worktree to which `git_folder`, a folder in `.git/worktrees/`, belongs.
+fn worktree_of(git_folder: &Path) -> Option<PathBuf> {
+    let git_file = fs::read_to_string(git_folder.join("gitdir")).ok()?;
     // Git may be set to write a relative path.
     let git_file = git_folder.join(git_file.trim_end_matches('\n'));
-    let Some(worktree) = git_file.parent() else {
+    Some(git_file.parent()?.into())
+}
+
+fn is_git_folder_of(git_folder: &Path, path: &Path) -> bool {
+    let Some(worktree) = worktree_of(git_folder) else {
         return false;
     };
-
     // Only the parent is resolved, since the worktree's own folder may be gone.
     let parent = worktree
         .parent()
@@ -319,12 +338,13 @@ impl Worktree {
         Ok(modified.split_terminator('\0').map(String::from).collect())
     }
 
-    /// Removes all that git does not track, but for the folders `keep`.
+    /// Removes all that git does not track, but for the folders `keep`, and resets the submodules.
     pub async fn clean(&self, keep: &[String]) -> Result<()> {
         let excludes = keep.iter().map(|folder| format!("--exclude=/{folder}/"));
         let clean = self.git(["clean", "-qffdx"]).await?;
         clean.args(excludes).run().await?;
-        Ok(())
+        self.check_out_submodules(SubmoduleUpdate::Reset { keep })
+            .await
     }
 
     /// Moves the branch to `commit`, and leaves the files as they are.

@@ -141,7 +141,7 @@ fn identity(metadata: &Metadata) -> String {
 }
 
 /// Where the file system can, the two share their blocks.
-pub fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
+fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
     fs::copy(from, to)?;
     File::open(to)?.set_modified(from.metadata()?.modified()?)
 }

@@ -1,7 +1,7 @@
 //! What a restore point holds: the names in each folder, and what is behind them.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,16 +15,6 @@ pub enum Entry {
     /// The name of its copy.
     File(String),
     Link(PathBuf),
-}
-
-pub fn find_folder<'a>(mut listing: &'a Listing, path: &Path) -> Option<&'a Listing> {
-    for name in path {
-        let Entry::Folder(inner) = listing.get(name.to_str()?)? else {
-            return None;
-        };
-        listing = inner;
-    }
-    Some(listing)
 }
 
 pub fn collect_copies(listing: Listing, names: &mut HashSet<String>) {

@@ -7,6 +7,7 @@
 mod copies;
 mod export;
 mod listing;
+mod parts;
 #[cfg(test)]
 mod tests;
 
@@ -18,15 +19,22 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use self::copies::Copies;
-use self::export::Export;
-use self::listing::{Entry, Listing, collect_copies, find_folder};
+use self::listing::{Entry, Listing, collect_copies};
+pub use self::parts::Part;
 use crate::base::{random, remove_folder};
 
-/// When one more is saved, the one that was used longest ago goes.
+/// When one more is saved, the one that was used longest ago goes. Parts are counted apart.
 const MAX_POINTS: usize = 5;
 /// What lies deeper is not saved.
 const MAX_DEPTH: usize = 50;
 const FOLDER_MODE: u32 = 0o755;
+
+/// Whole states, or the parts that `parts.rs` saves.
+#[derive(Clone, Copy)]
+enum Shelf {
+    Points,
+    Parts,
+}
 
 /// The saved states of `roots`. All methods block.
 #[derive(Clone)]
@@ -39,8 +47,12 @@ pub struct RestorePoints {
 impl RestorePoints {
     /// The names of the saved points, the most recently used first.
     pub fn names(&self) -> Vec<String> {
+        self.names_on(Shelf::Points)
+    }
+
+    fn names_on(&self, shelf: Shelf) -> Vec<String> {
         let mut points = Vec::new();
-        let Ok(entries) = fs::read_dir(self.points_folder()) else {
+        let Ok(entries) = fs::read_dir(self.shelf_folder(shelf)) else {
             return Vec::new();
         };
         for entry in entries.flatten() {
@@ -55,18 +67,33 @@ impl RestorePoints {
     }
 
     pub fn save(&self, name: &str) -> io::Result<()> {
+        self.save_on(Shelf::Points, name, |copies| {
+            let roots = self.roots.iter();
+            roots.map(|root| save_folder(root, copies, 0)).collect()
+        })
+    }
+
+    /// `copy` saves the files, and returns a listing for each root.
+    fn save_on(
+        &self,
+        shelf: Shelf,
+        name: &str,
+        copy: impl FnOnce(&mut Copies) -> io::Result<Vec<Listing>>,
+    ) -> io::Result<()> {
         let _locks = self.lock_roots()?;
         let mut copies = Copies::open(&self.folder)?;
-        let saved = self.write_point(name, &mut copies);
+        let saved = copy(&mut copies).and_then(|listings| self.write(shelf, name, &listings));
 
         // This also removes the copies that a failed attempt has left.
-        for old in self.names().iter().skip(MAX_POINTS) {
-            self.forget(old)?;
+        for old in self.names_on(shelf).iter().skip(MAX_POINTS) {
+            fs::remove_file(self.shelf_folder(shelf).join(old))?;
         }
         let mut needed = HashSet::new();
-        for name in self.names() {
-            for listing in self.read_point(&name).unwrap_or_default() {
-                collect_copies(listing, &mut needed);
+        for shelf in [Shelf::Points, Shelf::Parts] {
+            for name in self.names_on(shelf) {
+                for listing in self.read(shelf, &name).unwrap_or_default() {
+                    collect_copies(listing, &mut needed);
+                }
             }
         }
         copies.keep_only(&needed)?;
@@ -98,40 +125,19 @@ impl RestorePoints {
         Ok(())
     }
 
-    /// Copies these `folders` of the first root to the same places in `new_root`, unless something
-    /// is there. Paths into the old root are rewritten. This needs no lock: if a copy has gone
-    /// meanwhile, it fails and leaves no partial folder.
-    pub fn export(&self, name: &str, folders: &[String], new_root: &Path) -> io::Result<()> {
-        let listings = self.read_point(name)?;
-        let new_root = new_root.canonicalize()?;
-        let roots = self.roots.iter().map(|root| root.canonicalize());
-        let roots = roots.collect::<io::Result<Vec<_>>>()?;
-        let export = Export::new(&self.folder, &roots, &new_root)?;
-
-        for folder in folders {
-            let path = new_root.join(folder);
-            let parent = path.parent().unwrap_or(&new_root);
-            // A link on the way could lead out of the new root.
-            let is_free = path.symlink_metadata().is_err()
-                && parent.canonicalize().is_ok_and(|real| real == parent);
-            if is_free
-                && let Some(root) = listings.first()
-                && let Some(listing) = find_folder(root, folder.as_ref())
-            {
-                // It is built elsewhere and then moved, so that a crash leaves no partial folder.
-                let draft = new_root.with_extension("draft");
-                remove_folder(&draft)?;
-                let copied = export.copy_folder(listing, &draft);
-                let moved = copied.and_then(|()| fs::rename(&draft, &path));
-                remove_folder(&draft)?;
-                moved?;
-            }
+    /// Forgets all points, unless they were saved since the same `recipe` was last given.
+    pub fn use_recipe(&self, recipe: &str) -> io::Result<()> {
+        let file = self.folder.join("recipe");
+        if fs::read_to_string(&file).is_ok_and(|old| old == recipe) {
+            return Ok(());
         }
-        Ok(())
+        remove_folder(&self.shelf_folder(Shelf::Points))?;
+        fs::create_dir_all(&self.folder)?;
+        fs::write(file, recipe)
     }
 
     pub fn forget(&self, name: &str) -> io::Result<()> {
-        fs::remove_file(self.points_folder().join(name))
+        fs::remove_file(self.shelf_folder(Shelf::Points).join(name))
     }
 
     /// Waits for the commands that were stopped but are not dead yet, since the sandbox holds a
@@ -148,30 +154,29 @@ impl RestorePoints {
         Ok(locks)
     }
 
-    fn points_folder(&self) -> PathBuf {
-        self.folder.join("points")
+    fn shelf_folder(&self, shelf: Shelf) -> PathBuf {
+        self.folder.join(match shelf {
+            Shelf::Points => "points",
+            Shelf::Parts => "parts",
+        })
     }
 
-    fn write_point(&self, name: &str, copies: &mut Copies) -> io::Result<()> {
-        let mut listings = Vec::new();
-        for root in &self.roots {
-            listings.push(save_folder(root, copies, 0)?);
-        }
-        fs::create_dir_all(self.points_folder())?;
+    fn write(&self, shelf: Shelf, name: &str, listings: &[Listing]) -> io::Result<()> {
+        fs::create_dir_all(self.shelf_folder(shelf))?;
         let draft = self.folder.join("draft");
-        fs::write(&draft, serde_json::to_vec(&listings)?)?;
-        fs::rename(draft, self.points_folder().join(name))
+        fs::write(&draft, serde_json::to_vec(listings)?)?;
+        fs::rename(draft, self.shelf_folder(shelf).join(name))
     }
 
     /// One listing for each root.
-    fn read_point(&self, name: &str) -> io::Result<Vec<Listing>> {
-        let json = fs::read(self.points_folder().join(name))?;
+    fn read(&self, shelf: Shelf, name: &str) -> io::Result<Vec<Listing>> {
+        let json = fs::read(self.shelf_folder(shelf).join(name))?;
         Ok(serde_json::from_slice(&json)?)
     }
 
     fn restore_point(&self, name: &str) -> io::Result<()> {
-        self.restore_listings(&self.read_point(name)?)?;
-        File::open(self.points_folder().join(name))?.set_modified(SystemTime::now())
+        self.restore_listings(&self.read(Shelf::Points, name)?)?;
+        File::open(self.shelf_folder(Shelf::Points).join(name))?.set_modified(SystemTime::now())
     }
 
     fn restore_listings(&self, listings: &[Listing]) -> io::Result<()> {
@@ -192,20 +197,25 @@ fn save_folder(folder: &Path, copies: &mut Copies, depth: usize) -> io::Result<L
         let Ok(name) = entry.file_name().into_string() else {
             continue;
         };
-        let path = entry.path();
-        let metadata = entry.metadata()?;
-        let saved = if metadata.is_file() {
-            Entry::File(copies.save(&path, &metadata)?)
-        } else if metadata.is_symlink() {
-            Entry::Link(fs::read_link(&path)?)
-        } else if metadata.is_dir() && depth < MAX_DEPTH {
-            Entry::Folder(save_folder(&path, copies, depth + 1)?)
-        } else {
-            continue;
-        };
-        listing.insert(name, saved);
+        if let Some(saved) = save_entry(&entry.path(), copies, depth)? {
+            listing.insert(name, saved);
+        }
     }
     Ok(listing)
+}
+
+fn save_entry(path: &Path, copies: &mut Copies, depth: usize) -> io::Result<Option<Entry>> {
+    let metadata = path.symlink_metadata()?;
+    let entry = if metadata.is_file() {
+        Entry::File(copies.save(path, &metadata)?)
+    } else if metadata.is_symlink() {
+        Entry::Link(fs::read_link(path)?)
+    } else if metadata.is_dir() && depth < MAX_DEPTH {
+        Entry::Folder(save_folder(path, copies, depth + 1)?)
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(entry))
 }
 
 fn restore_folder(folder: &Path, listing: &Listing, copies: &mut Copies) -> io::Result<()> {

@@ -131,21 +131,38 @@ fn a_missing_or_damaged_point_leaves_the_folder_empty() {
 }
 
 #[test]
-fn an_exported_folder_names_its_new_checkout() {
-    let fixture = Fixture::new();
+fn an_exported_part_names_its_new_roots_and_undoes_what_was_done_to_it() {
+    let mut fixture = Fixture::new();
+    let beside = |name: &str| fixture.root.with_file_name(name);
+    let new_roots = [beside("new"), beside("new-cache")];
+    fixture.points.roots.push(beside("cache"));
     fixture.run(
-        "mkdir -p env ../new/a; here=$(pwd -P); echo \"#!$here/env/python\" > env/script; \
-         chmod +x env/script; printf \"\\0$here\" > env/binary; ln -s $here/run env/link",
+        "mkdir -p env ../cache/store ../new-cache/store; here=$(pwd -P); cache=${here%/*}/cache; \
+         echo \"#!$here/env/python $cache\" > env/script; chmod +x env/script; \
+         printf \"\\0$here\" > env/binary; ln -s $cache/store/tool env/link; \
+         echo tool > ../cache/store/tool; echo old > ../cache/store/own; \
+         echo mine > ../new-cache/store/own",
     );
-    fixture.points.save("built").unwrap();
+    let paths = ["env", "a/b/file"].map(String::from);
+    fixture.points.save_part("built", &paths).unwrap();
+    for number in 0..=MAX_POINTS {
+        fixture.points.save(&number.to_string()).unwrap();
+    }
 
-    let folders = ["env", "a", "missing"].map(String::from);
-    let new_root = fixture.root.with_file_name("new");
-    fixture.points.export("built", &folders, &new_root).unwrap();
-
-    fixture.run(
-        "cmp env/binary ../new/env/binary; cd ../new; here=$(pwd -P); test -x env/script; \
-         grep -qx \"#!$here/env/python\" env/script; test $(readlink env/link) = $here/run; \
-         test ! -e a/b; test ! -e missing",
-    );
+    for damage in [
+        ":",
+        "cd ../new; echo x > env/script; touch env/extra",
+        "cd ../new; rm -r env; ln -s ../outside env",
+    ] {
+        fixture.run(damage);
+        let part = fixture.points.open_part("built").unwrap();
+        part.export(&new_roots).unwrap();
+        fixture.run(
+            "cmp env/binary ../new/env/binary; cd ../new; here=$(pwd -P); test -x env/script; \
+             grep -qx \"#!$here/env/python $here-cache\" env/script; grep -q tool env/link; \
+             test $(readlink env/link) = $here-cache/store/tool; grep -q one a/b/file; \
+             grep -q mine ../new-cache/store/own; test ! -e run -a ! -e env/extra; \
+             test $(ls ../outside) = file",
+        );
+    }
 }

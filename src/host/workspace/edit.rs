@@ -11,7 +11,7 @@ use similar::{ChangeTag, TextDiff};
 
 use super::lines::is_binary;
 use super::resolve::Location;
-use super::{MAX_EDITED_BYTES, Workspace, format_size, nofollow, patch, sha256_hex};
+use super::{MAX_EDITED_BYTES, Workspace, format_size, nofollow, patch, sha256_hex, text_format};
 use crate::base::lock;
 use crate::base::secret::{MASK, redact};
 use crate::base::text::truncate_end;
@@ -64,7 +64,11 @@ impl Workspace {
             Some(file) => Some(editable_text(path, &file.content)?),
             None => None,
         };
-        let mut edit = Edit::new(&location, old, content.into())?;
+        let content = match old {
+            Some(old) => text_format::like(old, content),
+            None => content.into(),
+        };
+        let mut edit = Edit::new(&location, old, content)?;
 
         // The model may believe that it is changing the project's file of this name.
         if let Ok((other, _)) = roots.resolve_for_reading(path)
@@ -189,7 +193,7 @@ fn editable_text<'a>(path: &str, content: &'a [u8]) -> Result<&'a str, String> {
     match str::from_utf8(content) {
         Ok(text) if !is_binary(content) => Ok(text),
         _ => Err(format!(
-            "{path} is not UTF-8 text. Change or convert it in the terminal."
+            "{path} is not UTF-8 text. Change it in the terminal, and keep its encoding."
         )),
     }
 }

@@ -14,6 +14,7 @@ mod resolve;
 mod search;
 #[cfg(test)]
 mod tests;
+mod text_format;
 mod transfer;
 
 use std::ffi::OsStr;

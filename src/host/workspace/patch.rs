@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::MAX_EDITED_BYTES;
+use super::text_format::is_mostly_crlf;
 use crate::base::text::truncate_end;
 
 const MAX_LISTED_MATCHES: usize = 20;
@@ -55,8 +56,7 @@ fn match_line_endings(text: &str, old: &str, new: &str) -> Option<(String, Strin
         (old.to_owned(), new.to_owned()),
         (to_crlf(old), to_crlf(new)),
     ];
-    let is_mostly_crlf = text.matches("\r\n").count() * 2 > text.matches('\n').count();
-    if is_mostly_crlf {
+    if is_mostly_crlf(text) {
         spellings.reverse();
     }
     spellings.into_iter().find(|(old, _)| text.contains(old))

@@ -6,6 +6,7 @@ use encoding_rs::{Encoding, UTF_8};
 
 use super::lines::LineReader;
 use super::resolve::Location;
+use super::text_format::BYTE_ORDER_MARK;
 use super::{Workspace, format_size, nofollow};
 use crate::base::text::truncate_end;
 
@@ -153,6 +154,7 @@ fn describe_binary(location: &Location, file_bytes: u64) -> io::Result<String> {
 }
 
 fn numbered_row(number: usize, line: &str) -> String {
+    let line = line.trim_start_matches(BYTE_ORDER_MARK);
     let mut row = format!("{number}\t{}", truncate_end(line, MAX_LINE_CHARS));
     if line.chars().count() > MAX_LINE_CHARS {
         row += " [line cut]";

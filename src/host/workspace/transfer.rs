@@ -47,6 +47,17 @@ impl Workspace {
         nofollow::write_atomically(&parent, name, bytes, Some(mode)).map_err(to_message)
     }
 
+    /// Like [`Self::put_file`], for a link.
+    pub fn put_link(&self, path: &Path, target: &Path) -> Result<(), String> {
+        let root = self.open_root()?;
+        let to_message = |error: io::Error| format!("cannot write {}: {error}", path.display());
+        let (parent, name) = nofollow::split_path(path).map_err(to_message)?;
+        let parent = nofollow::create_folders(&root, parent).map_err(to_message)?;
+        // If something else is in the way, the next step says so.
+        let _ = parent.remove_file(name);
+        parent.symlink_contents(target, name).map_err(to_message)
+    }
+
     /// Removes a file that `put_file` wrote, if it is still there.
     pub fn remove_file(&self, path: &Path) {
         if let Ok(root) = self.open_root() {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::plain_file::{self, TextChange};
 use super::problem::FileProblem;
-use crate::config::{Config, MergeMode, Project};
+use crate::config::{CONVENTION_FILES, Config, MergeMode, Project};
 use crate::host::git::{self, Repository};
 
 pub const AGENTS_MD: &str = "AGENTS.md";
@@ -36,6 +36,7 @@ pub struct AgentsMdChange<'a> {
 struct BaseBranch {
     repository: Repository,
     name: String,
+    file: &'static str,
     /// The commit of the local branch.
     tip: String,
     /// The commit to build on. It is ahead of `tip` if the upstream is.
@@ -51,9 +52,11 @@ impl BaseBranch {
             Err(error) => return Err(error.into()),
         };
         let name = repository.base_branch(project).await?;
-        let (tip, newest) = repository.fetch_newest(&name).await?;
+        let state = repository.fetch_newest(&name).await?;
+        let newest = state.newest;
+        let file = file_name(project);
 
-        let files = [AGENTS_MD.into()];
+        let files = [file.into()];
         let untracked = repository.untracked_files(&files, &newest).await?;
         if !untracked.is_empty() {
             return Ok(None);
@@ -61,13 +64,14 @@ impl BaseBranch {
         Ok(Some(Self {
             repository,
             name,
-            tip,
+            file,
+            tip: state.local,
             newest,
         }))
     }
 
     async fn read_file(&self) -> Result<Option<String>, FileProblem> {
-        match self.repository.top_file(&self.newest, AGENTS_MD).await? {
+        match self.repository.top_file(&self.newest, self.file).await? {
             git::TopFile::Missing => Ok(None),
             git::TopFile::Regular(bytes) => plain_file::decode(bytes).map(Some),
             git::TopFile::Other => Err(FileProblem::Link),
@@ -81,7 +85,7 @@ impl BaseBranch {
         } = self;
         let text = change.text.to;
         let message = &change.commit_message;
-        let tree = repository.with_top_file(newest, AGENTS_MD, text).await?;
+        let tree = repository.with_top_file(newest, self.file, text).await?;
         Ok(repository.commit(&tree, newest, "auditor", message).await?)
     }
 
@@ -92,6 +96,13 @@ impl BaseBranch {
             is_on_review_branch: false,
         }
     }
+}
+
+/// A new `AGENTS.md` would hide the conventions of a project that has them in `CLAUDE.md`.
+fn file_name(project: &Project) -> &'static str {
+    let mut names = CONVENTION_FILES.into_iter();
+    let present = names.find(|name| project.path.join(name).symlink_metadata().is_ok());
+    present.unwrap_or(AGENTS_MD)
 }
 
 fn find_project<'a>(config: &'a Config, name: &str) -> Result<&'a Project, FileProblem> {
@@ -107,7 +118,7 @@ pub async fn read(config: &Config, project_name: &str) -> Result<Option<String>,
     let project = find_project(config, project_name)?;
     match BaseBranch::open(config, project).await? {
         Some(base) => base.read_file().await,
-        None => plain_file::read(&project.path, AGENTS_MD),
+        None => plain_file::read(&project.path, file_name(project)),
     }
 }
 
@@ -158,14 +169,14 @@ pub async fn write(
 }
 
 fn write_untracked(project: &Project, text: TextChange<'_>) -> Result<(), FileProblem> {
-    let current = plain_file::read(&project.path, AGENTS_MD)?;
+    let current = plain_file::read(&project.path, file_name(project))?;
     if current.as_deref() == text.to {
         return Ok(());
     }
     if current.as_deref() != text.from {
         return Err(FileProblem::Changed);
     }
-    plain_file::write(&project.path, AGENTS_MD, text.to)
+    plain_file::write(&project.path, file_name(project), text.to)
 }
 
 /// A branch that an earlier try has created is left as it is.

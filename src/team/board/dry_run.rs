@@ -1,18 +1,23 @@
-//! Runs a project's checks for `botfleet doctor`, as a task would, in a temporary worktree.
+//! Runs a project's checks as a task would, in a temporary worktree, for `botfleet doctor` and for
+//! setting the project up.
 
 use std::fs;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::project_command;
+use super::{copied_files, project_command};
 use crate::base::{random, remove_folder};
 use crate::config::{Config, Network, Project};
 use crate::host::git::{FilterSandbox, Mirror, Repository};
 use crate::host::sandbox::Sandbox;
 use crate::host::workspace::Workspace;
 use crate::team::workflow::{Check, first_red};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(15);
 
 /// One run of a project's checks outside any task. It shares no folder with a running gateway.
 pub struct DryRun<'a> {
@@ -22,6 +27,8 @@ pub struct DryRun<'a> {
     pub network: &'a Network,
     pub repository: &'a Repository,
     pub commit: &'a str,
+    /// Is given a line about each command: when it starts, while it runs, and when it has passed.
+    pub on_progress: &'a (dyn Fn(&str) + Sync),
 }
 
 impl DryRun<'_> {
@@ -63,19 +70,33 @@ impl DryRun<'_> {
 
         let mut checks = Vec::new();
         for command in project.setup.iter().chain(&project.verify) {
+            let script = project.in_folder(command);
             let spec =
-                project_command::spec(project, command, folder, &readable, &cache, self.network);
+                project_command::spec(project, &script, folder, &readable, &cache, self.network);
             let running = self.sandbox.run(self.config.harness.sandbox, spec);
-            let Some(result) = stop.run_until_cancelled(running).await else {
-                bail!("interrupted")
+            let result = tokio::select! {
+                result = running => result,
+                () = self.report_progress(command) => unreachable!("it never ends"),
+                () = stop.cancelled() => bail!("interrupted"),
             };
             let finished = result.with_context(|| command.clone())?;
+            let seconds = finished.duration.as_secs_f32();
             checks.push(Check::from_finished(command, self.commit, finished));
             if first_red(&checks).is_some() {
                 break;
             }
+            (self.on_progress)(&format!("✓ {seconds:.1} s"));
         }
         Ok(checks)
+    }
+
+    async fn report_progress(&self, command: &str) {
+        let started = Instant::now();
+        (self.on_progress)(&format!("$ {command}"));
+        loop {
+            sleep(PROGRESS_INTERVAL).await;
+            (self.on_progress)(&format!("… {} s", started.elapsed().as_secs()));
+        }
     }
 
     /// Puts the commit and the untracked files that the project lists into `folder`.
@@ -85,16 +106,17 @@ impl DryRun<'_> {
         let filter_sandbox = FilterSandbox::new(self.config, mirror);
         let repository = self.repository.clone().with_filter_sandbox(filter_sandbox);
         repository.download(commit).await?;
+        repository.check_for_obstacles(commit).await?;
+        for problem in repository.fetch_submodules(commit, true).await? {
+            (self.on_progress)(&format!("submodule {problem}"));
+        }
         let worktree = repository
             .clean_worktree(folder.root(), commit, &[])
             .await?;
         worktree.attach_to_mirror().await?;
 
-        if !project.copy.is_empty() {
-            let files = repository.untracked_files(&project.copy, commit).await?;
-            project_command::copy_files(&project.path, &files, folder)
-                .map_err(|problem| anyhow!("copy: {problem}"))?;
-        }
-        Ok(())
+        copied_files::copy_into(folder, project, &repository, commit)
+            .await
+            .map_err(|problem| anyhow!("copy: {problem}"))
     }
 }

@@ -50,7 +50,7 @@ pub async fn run(store: &Store, config: &Config, id: TaskId, lease: &Lease) -> R
     }
 
     let mut branch_documents = Vec::new();
-    if let Some(Ending::OnBranch | Ending::Unverified) = task.run.ending() {
+    if task.is_left_on_branch() {
         let log = task.log(store).await?;
         branch_documents = documents::files_for_branch(&task, config, &log);
     }
@@ -150,7 +150,10 @@ async fn clean_up_branch(
         (Some(Ending::Merged { .. }), Some(change)) => &change.commit,
         _ => &base.commit,
     };
-    if current_tree == repository.tree_of(safe_commit).await? && tip == *safe_commit {
+    let is_all_safe = current_tree == repository.tree_of(safe_commit).await?
+        && tip == *safe_commit
+        && worktree.submodule_changes().await?.is_empty();
+    if is_all_safe {
         repository.set_ref(&task.commit_ref(), &tip).await?;
         remove_task_folders(config, repository, task).await?;
         repository.delete_branch(&task.branch(), &tip).await?;

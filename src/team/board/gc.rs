@@ -8,9 +8,9 @@ use anyhow::Result;
 use serde::de::IgnoredAny;
 use tokio::task::spawn_blocking;
 
-use super::finalize;
 use super::job::BoardJob;
 use super::task::{Task, TaskFolder, TaskState};
+use super::{chat_checkout, finalize};
 use crate::base::remove_folder;
 use crate::base::time::{DAY, Timestamp};
 use crate::config::Config;
@@ -27,6 +27,11 @@ pub async fn sweep(store: &Store, config: &Config, now: Timestamp) {
         let slug = entry.file_name().to_string_lossy().into_owned();
         if let Err(error) = sweep_task(store, config, &slug, now).await {
             tracing::warn!(%error, task = slug, "its folder stays");
+        }
+    }
+    for project in &config.projects {
+        if let Err(error) = chat_checkout::remove_unused(config, project).await {
+            tracing::warn!(%error, project = project.name, "a chat's checkout stays");
         }
     }
     if let Err(error) = remove_unused_mirrors(config).await {
@@ -89,7 +94,8 @@ async fn sweep_task(store: &Store, config: &Config, slug: &str, now: Timestamp) 
     Ok(())
 }
 
-/// A worktree is not needed once its branch is merged or deleted, unless it has uncommitted files.
+/// A worktree is not needed once its branch is merged, squashed or deleted, unless it has
+/// uncommitted files.
 async fn remove_worktree_if_unneeded(
     store: &Store,
     config: &Config,
@@ -103,16 +109,19 @@ async fn remove_worktree_if_unneeded(
     let Some(worktree) = repository.find_worktree(path) else {
         return Ok(());
     };
-    let base_ref = format!("refs/heads/{}", base.branch);
+
     if let Some(tip) = repository.branch_tip(&task.branch()).await?
-        && !repository.contains(&base_ref, &tip).await?
+        && !repository
+            .has_merged(&base.branch, &base.commit, &tip)
+            .await?
     {
         return Ok(());
     }
 
     let current_tree = worktree.snapshot(&project.copy).await?;
     let committed_tree = repository.tree_of(&worktree.head().await?).await?;
-    if current_tree == committed_tree && is_finalized(store, task).await? {
+    let is_clean = current_tree == committed_tree && worktree.submodule_changes().await?.is_empty();
+    if is_clean && is_finalized(store, task).await? {
         finalize::remove_task_folders(config, &repository, task).await?;
     }
     Ok(())

@@ -8,6 +8,7 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
+use super::merge_queue::MergeTurn;
 use super::task::{Task, TaskState};
 use crate::config::{BotId, ChatId, TaskId};
 use crate::store::{Collection, Key, Result, Store};
@@ -49,6 +50,8 @@ pub struct TaskSummary {
     #[serde(rename = "has_begun")]
     has_finished_a_step: bool,
     priority: i32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    merge_turn: Option<MergeTurn>,
 }
 
 impl TaskSummary {
@@ -65,6 +68,7 @@ impl TaskSummary {
             is_stranded: task.dispatch().is_some_and(|dispatch| dispatch.is_stranded),
             has_finished_a_step: task.run.step_version > 0,
             priority: task.schedule.priority,
+            merge_turn: MergeTurn::of(task),
         }
     }
 }
@@ -100,8 +104,27 @@ impl TaskIndex {
         self.open
             .iter()
             .filter(|task| task.state == TaskState::Ready && !task.is_paused)
+            .filter(|task| !self.must_wait_to_merge(task))
             .min_by_key(|task| (!task.has_finished_a_step, Reverse(task.priority), task.id))
             .map(|task| task.id)
+    }
+
+    fn must_wait_to_merge(&self, task: &TaskSummary) -> bool {
+        let Some(turn) = &task.merge_turn else {
+            return false;
+        };
+        // The state is read too, since that is all that is changed for a damaged task.
+        let rivals = self.open.iter();
+        rivals
+            .filter(|other| other.project == task.project && other.state != TaskState::Blocked)
+            .filter_map(|other| other.merge_turn.as_ref())
+            .any(|other| turn.waits_for(other))
+    }
+
+    /// The number for a task that joins the end of the merge queue.
+    pub fn next_merge_turn(&self) -> u64 {
+        let turns = self.open.iter().filter_map(|task| task.merge_turn.as_ref());
+        turns.map(|turn| turn.number).max().unwrap_or(0) + 1
     }
 
     pub fn busy_workers(&self) -> usize {

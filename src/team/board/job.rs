@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::task::Task;
 use crate::base::time::Timestamp;
+use crate::chat::Place;
 use crate::config::TaskId;
 use crate::store::{Commit, Transaction};
 
@@ -34,6 +35,8 @@ pub enum BoardJob {
     Schedule,
     /// Catches up on the card and the scheduling of a task that was changed without them.
     Reschedule(TaskId),
+    /// Answers `/diff` in this place.
+    Diff(TaskId, Place),
 }
 
 impl BoardJob {
@@ -44,6 +47,7 @@ impl BoardJob {
             | Self::Finalize(task)
             | Self::Reschedule(task) => format!("{QUEUE_PREFIX}{task}"),
             Self::CheckGateway(task) => format!("{QUEUE_PREFIX}{task}:watch"),
+            Self::Diff(task, _) => format!("{QUEUE_PREFIX}{task}:diff"),
             Self::Schedule => QUEUE_PREFIX.into(),
         }
     }
@@ -53,7 +57,7 @@ impl BoardJob {
     }
 
     /// Queues it for the gateway that has the task's files.
-    pub(super) fn enqueue_pinned(self, task: &Task, commit: &mut Commit) {
+    pub fn enqueue_pinned(self, task: &Task, commit: &mut Commit) {
         commit.enqueue_placed(&task.placement(), &self.queue(), &self);
     }
 

@@ -3,8 +3,9 @@
 //! That depends on settings of the project and the room, which can change while the task runs. So
 //! it is looked up again whenever it matters.
 
-use super::task::Task;
+use super::task::{BRANCH_PREFIX, Task};
 use super::transaction::BoardTransaction;
+use crate::chat::access::{self, Role};
 use crate::chat::settings::room_at;
 use crate::config::{Config, MergeMode, Project};
 use crate::store::{Result, Transaction};
@@ -18,7 +19,27 @@ pub(super) async fn for_task(
 ) -> Result<MergeMode> {
     let room = room_at(transaction, config, &task.place).await?;
     let is_open_room = room.is_none_or(|room| room.open);
-    Ok(project.merge_mode(is_open_room))
+    let mode = project.merge_mode(is_open_room);
+    if mode == MergeMode::Auto && !may_move_its_base(transaction, config, task).await? {
+        return Ok(MergeMode::Ask);
+    }
+    Ok(mode)
+}
+
+/// The project's settings let anybody's task move one branch. Another might be one that deploys.
+async fn may_move_its_base(
+    transaction: &mut Transaction<'_>,
+    config: &Config,
+    task: &Task,
+) -> Result<bool> {
+    let side_branch = task.side_branch();
+    if side_branch.is_none_or(|branch| branch.starts_with(BRANCH_PREFIX)) {
+        return Ok(true);
+    }
+    let Some(requester) = &task.details.requester else {
+        return Ok(false);
+    };
+    Ok(access::role_of(transaction, config, requester).await? == Some(Role::Lead))
 }
 
 /// Gives `task` the current merge mode, and puts it. Call this before applying an event that may

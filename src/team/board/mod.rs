@@ -18,6 +18,7 @@
 mod error;
 mod index;
 mod job;
+mod merge_queue;
 pub mod role_override;
 pub mod roles;
 mod scope;
@@ -29,16 +30,21 @@ pub mod documents;
 mod evidence_text;
 mod markdown;
 pub mod report;
+mod task_diff;
 pub mod view;
 
 // Every change to a task.
 mod transaction;
 
 // What the steps share with the bots' tools and with `botfleet doctor`.
+pub mod chat_checkout;
+mod copied_files;
 pub mod deliverable;
 pub mod dry_run;
+mod environment;
 pub mod merge_mode;
 mod project_command;
+mod project_folders;
 
 // The work that jobs do.
 mod finalize;

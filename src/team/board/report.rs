@@ -2,7 +2,7 @@
 
 use super::markdown::{self, short_commit};
 use super::task::{LogEntry, LogEvent, Task};
-use super::{evidence_text, view};
+use super::{evidence_text, task_diff, view};
 use crate::base::text::bullet_list;
 use crate::chat::markdown::code_block;
 use crate::config::{Actor, Config};
@@ -17,6 +17,7 @@ pub async fn render(store: &Store, config: &Config, task: &Task) -> Result<Strin
     let log = task.log(store).await?;
     let spent = spent_on_task(store, task.id).await?;
 
+    let diff = task_diff::for_report(config, task).await;
     let findings = task.run.work.findings.iter().map(markdown::finding);
     let texts = task.run.outputs.documents.texts.iter();
     let documents = texts.map(|(name, text)| format!("### {name}\n{}\n", code_block(text)));
@@ -27,6 +28,7 @@ pub async fn render(store: &Store, config: &Config, task: &Task) -> Result<Strin
         ("Artifacts", markdown::artifacts(task, config)),
         ("Documents", documents.collect()),
         ("Log", entries.collect()),
+        ("Diff", diff),
     ]);
     let summary = view::summary_line(task, spent);
     Ok(format!(
@@ -69,6 +71,10 @@ fn describe_event(event: &Event) -> Option<String> {
         ),
         Event::Submitted(by, submission, extras) => describe_submitted(by, submission, extras),
         Event::Verified(verification) => describe_verification(verification),
+        Event::Reworded(commit) => format!(
+            "With a new message, the commit is {}.",
+            short_commit(commit)
+        ),
         Event::BaseMended => "The base passes its checks now.".into(),
         Event::Probed(probes) => evidence_text::probes(probes),
         Event::CasesRan(runs) if runs.is_empty() => return None,

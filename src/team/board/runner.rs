@@ -6,7 +6,7 @@ use super::job::BoardJob;
 use super::step::{NamedLocks, SupervisedStep};
 use super::task::{BoardStatus, Task};
 use super::transaction::BoardTransaction;
-use super::{finalize, gateway_down};
+use super::{finalize, gateway_down, task_diff};
 use crate::agent::policy::approval::{self, ApprovalState};
 use crate::config::{Config, TaskId};
 use crate::jobs::Supervisor;
@@ -39,6 +39,9 @@ impl BoardRunner {
             BoardJob::Finalize(task) => finalize::run(store, config, task, lease).await,
             BoardJob::CheckGateway(task) => {
                 retry_on_conflict(|| gateway_down::check(store, config, task, lease)).await
+            }
+            BoardJob::Diff(task, place) => {
+                task_diff::post(store, config, task, &place, lease).await
             }
             BoardJob::Schedule => retry_on_conflict(|| self.schedule(config, None, lease)).await,
             BoardJob::Reschedule(task) => {

@@ -13,9 +13,10 @@ use crate::host::workspace::Workspace;
 use crate::jobs::attachments::Attachments;
 use crate::jobs::{Pause, affinity};
 use crate::store::{Collection, Key, Placement, Result, Store};
-use crate::team::workflow::{Ending, Event, SubmissionExtras, WorkflowRun};
+use crate::team::workflow::{Block, Ending, Event, SubmissionExtras, WorkflowRun};
 
 pub(super) const TASKS: Collection<Task> = Collection::new("task:");
+pub(super) const BRANCH_PREFIX: &str = "botfleet/task-";
 const TASK_LOGS: Collection<LogEntry> = Collection::new("task-log:");
 const DISPATCH_TOKENS: Collection<String> = Collection::new("warrant:");
 
@@ -55,6 +56,9 @@ pub struct Details {
     pub title: String,
     pub request: String,
     pub attached: Vec<Attachments>,
+    /// The chat's latest messages before it, which only an order stage gets.
+    #[serde(default)]
+    pub discussion: String,
     #[serde(rename = "by")]
     pub requester: Option<Person>,
     pub comments: Vec<Comment>,
@@ -78,6 +82,10 @@ pub struct Schedule {
     /// Those of `depends_on` that ended with nothing to build on, of which people have been told.
     #[serde(rename = "excused")]
     pub acknowledged_dependencies: Vec<TaskId>,
+    /// The branch to build on and merge into, as it was typed, if not the project's.
+    pub branch: Option<String>,
+    /// Its place in the merge queue, once it has come to its merge.
+    pub merge_turn: Option<u64>,
 }
 
 /// A task's ties to the tasks that led to it, and to those that it led to.
@@ -159,6 +167,8 @@ pub struct Reporting {
     #[serde(rename = "shown")]
     pub card_hash: String,
     pub log_length: u64,
+    /// The slot of its BLOCKED card while that has buttons, with the block that it shows.
+    pub blocked_card: Option<(String, Block)>,
 }
 
 /// Where the scheduler has put a task, and who has its current step. People see its [`TaskState`]
@@ -263,6 +273,17 @@ pub struct Comment {
     pub attached: Option<Attachments>,
 }
 
+impl Comment {
+    pub fn amendment(by: &str, text: &str) -> Self {
+        Self {
+            by: by.into(),
+            text: text.into(),
+            is_amendment: true,
+            attached: None,
+        }
+    }
+}
+
 /// One entry of a task's log.
 #[derive(Serialize, Deserialize)]
 pub struct LogEntry {
@@ -357,6 +378,28 @@ impl Task {
         )
     }
 
+    /// Whether it has ended with finished work that is only on its own branch.
+    pub(super) fn is_left_on_branch(&self) -> bool {
+        matches!(
+            self.run.ending(),
+            Some(Ending::OnBranch | Ending::Unverified)
+        )
+    }
+
+    /// The commit that was merged, or else the task's latest.
+    pub(super) fn final_commit(&self) -> Option<&str> {
+        match self.run.ending() {
+            Some(Ending::Merged { merge, .. }) => Some(&merge.new),
+            _ => Some(&self.run.work.change.as_ref()?.commit),
+        }
+    }
+
+    /// The branch that it merges into, if that is not the project's.
+    pub(super) fn side_branch(&self) -> Option<&str> {
+        let base = self.run.work.base.as_ref()?;
+        base.is_side_branch.then_some(&base.branch)
+    }
+
     pub(super) fn is_awaiting_approval(&self) -> bool {
         matches!(self.status, BoardStatus::AwaitingApproval { .. })
     }
@@ -403,7 +446,7 @@ impl Task {
     }
 
     pub fn branch(&self) -> String {
-        format!("botfleet/task-{}", self.slug)
+        format!("{BRANCH_PREFIX}{}", self.slug)
     }
 
     /// A ref that keeps the task's commit reachable when its branch does not.

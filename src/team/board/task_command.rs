@@ -57,6 +57,9 @@ pub enum TaskCommand {
         /// A task to wait for
         #[arg(long, value_name = "ID")]
         after: Vec<TaskId>,
+        /// The branch to build on and merge into, if not the project's
+        #[arg(long, value_name = "BRANCH")]
+        on: Option<String>,
         /// The higher starts first
         #[arg(long, default_value_t, allow_hyphen_values = true)]
         priority: i32,
@@ -237,6 +240,7 @@ async fn change(
             lane,
             owner,
             after,
+            on,
             priority,
             later,
         } => {
@@ -247,6 +251,7 @@ async fn change(
                 lane,
                 owner,
                 after,
+                branch: on,
                 priority,
             };
             let mut request = TaskRequest::new(redact(&request).into(), options, &place);
@@ -255,18 +260,15 @@ async fn change(
             board.create(&room, request).await
         }
         TaskCommand::Comment { id, text } => {
-            let comment = Comment {
-                by: AUTHOR.into(),
-                text: redact(&text).into(),
-                is_amendment: true,
-                attached: None,
-            };
+            let comment = Comment::amendment(AUTHOR, &redact(&text));
             board.comment(id, comment).await?;
             Ok(id)
         }
         TaskCommand::Unblock { id, answer } => {
             let answer = answer.unwrap_or_default();
-            board.unblock(id, AUTHOR, &redact(&answer)).await?;
+            board
+                .unblock(id, Comment::amendment(AUTHOR, &redact(&answer)))
+                .await?;
             Ok(id)
         }
         TaskCommand::Retry { id } => {

@@ -15,10 +15,11 @@ use crate::config::{ChatId, Config, Spend, TaskId};
 use crate::jobs::Pause;
 use crate::model::ledger::spent_on_task;
 use crate::store::{Result, Store};
-use crate::team::workflow::{Ending, Finding};
+use crate::team::workflow::{Ending, Finding, Trouble};
 
 const MAX_TASKS_IN_PROMPT: usize = 15;
 const MAX_TASKS_IN_LIST: usize = 12;
+const MAX_TROUBLED_IN_LIST: usize = 3;
 const MAX_LISTED_TITLE_CHARS: usize = 40;
 const MAX_REQUEST_CHARS: usize = 1500;
 const MAX_BLOCK_DETAIL_CHARS: usize = 200;
@@ -32,11 +33,34 @@ impl TaskScope {
 
         let open = list_facts(store, open).await?;
         let backlog = list_facts(store, backlog).await?;
+        let troubled = self.troubled_tasks(store).await?;
         let text = Text::new("board")
+            .with("troubled", troubled)
             .with("open", open)
             .with("backlog", backlog)
             .with("more", has_more);
         Ok(Card::task(Tone::Info, text, String::new()))
+    }
+
+    /// The ended tasks that left a trouble, back to each project's latest clean merge.
+    async fn troubled_tasks(&self, store: &Store) -> Result<Vec<Value>> {
+        let mut mended_projects = Vec::new();
+        let mut facts = Vec::new();
+        for summary in TaskIndex::load(store).await?.recent {
+            if self.includes(&summary)
+                && !mended_projects.contains(&summary.project)
+                && let Some(mut task) = Task::load(store, summary.id).await?
+            {
+                if !task.run.troubles().is_empty() {
+                    task.details.title = truncate_end(&task.details.title, MAX_LISTED_TITLE_CHARS);
+                    facts.push(cards::facts(&task));
+                } else if merged_commit(&task).is_some() && task.side_branch().is_none() {
+                    mended_projects.push(summary.project);
+                }
+            }
+        }
+        facts.truncate(MAX_TROUBLED_IN_LIST);
+        Ok(facts)
     }
 }
 
@@ -137,6 +161,15 @@ pub fn summary_line(task: &Task, spent: Spend) -> String {
     } else if state.has_ended() && run.work.change.is_some() {
         parts.push(format!("unmerged, on {}", task.branch()));
     }
+    if let Some(branch) = task.side_branch() {
+        parts.push(format!("built on {branch}"));
+    }
+    for trouble in run.troubles() {
+        parts.push(match trouble {
+            Trouble::NotDeployed => "after_merge did not succeed".into(),
+            Trouble::Diverged(upstream) => format!("its base has diverged from {upstream}"),
+        });
+    }
     if state != TaskState::Backlog {
         let minutes = cards::elapsed_minutes(task);
         let tokens = spent.tokens;
@@ -208,6 +241,8 @@ pub fn json(task: &Task, spent: Spend, config: &Config) -> Value {
         "branch": change.map(|_| task.branch()),
         "commit": change.map(|change| &change.commit),
         "merged": merged_commit(task),
+    "base": run.work.base.as_ref().map(|base| &base.branch),
+    "troubles": run.troubles(),
         "tokens": spent.tokens,
         "cost": cost(spent),
         "created": format_utc(task.lifecycle.created),

@@ -11,7 +11,7 @@ use crate::base::time::Timestamp;
 use crate::chat::access::Role;
 use crate::chat::{File, Person, Quote};
 use crate::config::{AccountId, BotId};
-use crate::jobs::attachments::Attachments;
+
 use crate::store::{Collection, Commit, Result, Store, Transaction, retry_on_conflict};
 
 const KEY_PREFIX: &str = "transcript:";
@@ -22,8 +22,6 @@ const ENDS: Collection<TranscriptEnd> = Collection::new(KEY_PREFIX);
 
 /// A log is trimmed each time that it has grown by this many entries.
 const ENTRIES_BETWEEN_TRIMS: u64 = 128;
-/// How many of the latest entries are searched for attachments.
-const RECENT_ENTRIES: u64 = 10;
 
 /// One thing that was said in a conversation.
 #[derive(Debug, Serialize, Deserialize)]
@@ -118,25 +116,12 @@ pub async fn read(
     store.entries(&LOGS.key(conversation), after, last).await
 }
 
-/// The files and quotes that came with a conversation's latest messages, the newest first.
-pub async fn recent_attachments(store: &Store, conversation: &str) -> Result<Vec<Attachments>> {
+/// Up to `count` of a conversation's last entries, the oldest first.
+pub async fn latest(store: &Store, conversation: &str, count: u64) -> Result<Vec<TranscriptEntry>> {
     let end = store.get(&ENDS.key(conversation)).await?;
     let last = end.map_or(0, |end| end.length);
-    let after = last.saturating_sub(RECENT_ENTRIES);
-    let entries = read(store, conversation, after, last).await?;
-
-    let mut attached = Vec::new();
-    for (_, entry) in entries.into_iter().rev() {
-        if let TranscriptEntry::Person {
-            files, quote, via, ..
-        } = entry
-            && (!files.is_empty() || quote.is_some())
-        {
-            let quote = quote.map(|quote| *quote);
-            attached.push(Attachments { via, files, quote });
-        }
-    }
-    Ok(attached)
+    let entries = read(store, conversation, last.saturating_sub(count), last).await?;
+    Ok(entries.into_iter().map(|(_, entry)| entry).collect())
 }
 
 /// Removes the conversations in which nothing was said since `cutoff`, with the histories that

@@ -334,6 +334,7 @@ mod tests {
     impl Toolbox for PanickingToolbox {
         fn tools_for<'a>(
             &'a self,
+            _: &'a Config,
             _: &'a Profile,
             _: &'a Room,
             _: AgentMode,

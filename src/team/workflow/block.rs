@@ -59,6 +59,8 @@ pub enum BlockReason {
     NotARepository,
     EmptyRepository,
     NoBranch,
+    /// The branch that the task names is neither here nor on a remote.
+    NoSuchBranch,
     UncommittedWork,
     Git,
     /// A revert conflicts, or fails the checks.
@@ -108,6 +110,7 @@ impl BlockReason {
             Self::NotARepository => "NotARepository",
             Self::EmptyRepository => "EmptyRepository",
             Self::NoBranch => "NoBranch",
+            Self::NoSuchBranch => "NoSuchBranch",
             Self::UncommittedWork => "UncommittedWork",
             Self::Git => "Git",
             Self::NotReverted => "NotReverted",

@@ -21,6 +21,8 @@ pub enum Event {
     /// The base was red, and passes its checks now.
     BaseMended,
     Submitted(Actor, Box<Submission>, Box<SubmissionExtras>),
+    /// This commit has the same files as the task's, with a message that is up to date.
+    Reworded(String),
     /// A debate has ended. It holds the debate's number and its verdict.
     Debated(u64, String),
     /// A record stage has produced this text for its document.
@@ -97,7 +99,11 @@ impl WorkflowRun {
     fn is_step_ended_by(&self, event: &Event) -> bool {
         match event {
             // These are stored in the middle of a step, which goes on.
-            Event::BaseMended | Event::Merging(_) | Event::NotMerged | Event::Deploying => false,
+            Event::BaseMended
+            | Event::Reworded(_)
+            | Event::Merging(_)
+            | Event::NotMerged
+            | Event::Deploying => false,
             Event::Probed(probes) => !self.is_being_reviewed() || self.is_sent_back_by(probes),
             Event::Amended => self.is_waiting_to_merge(),
             _ => true,
@@ -114,6 +120,7 @@ impl WorkflowRun {
             }
             (Event::Debated(_, verdict), Step::Debate(_)) => self.on_debated(verdict),
             (Event::Recorded(text), Step::Record(_)) => self.on_recorded(text),
+            (Event::Reworded(commit), Step::Verify) => self.on_reworded(commit),
             (Event::Verified(verification), Step::Verify) => self.on_verified(*verification),
             (Event::Probed(probes), Step::BotStage(_) | Step::Cases(_))
                 if self.are_probes_pending() =>
@@ -188,6 +195,12 @@ impl WorkflowRun {
     fn on_prepared(&mut self, base: Base) {
         self.work.base = Some(base);
         self.go_to(Target::Stage(0));
+    }
+
+    fn on_reworded(&mut self, commit: String) {
+        if let Some(change) = &mut self.work.change {
+            change.commit = commit;
+        }
     }
 
     fn on_debated(&mut self, verdict: String) {
@@ -290,6 +303,7 @@ impl WorkflowRun {
 
     fn on_amended(&mut self) {
         self.progress.has_unread_amendment = true;
+        self.note_change_of_mind();
         // The merge gate sends the run back to a bot, who reads the amendment.
         if self.is_waiting_to_merge() {
             self.reenter_stage();

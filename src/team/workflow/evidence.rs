@@ -37,12 +37,20 @@ pub fn first_red(checks: &[Check]) -> Option<&Check> {
 }
 
 /// The branch that a task is to merge into, and the commit of it on which the work is built.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Base {
     pub branch: String,
     pub commit: String,
     /// The check that failed before the task changed anything.
     pub red: Option<Check>,
+    /// It is not the project's branch, so no `after_merge` follows the merge.
+    #[serde(default)]
+    pub is_side_branch: bool,
+    /// The branch's upstream, if each of the two has commits that the other lacks.
+    pub diverged_from: Option<String>,
+    /// Those of people's latest commits, which show the repository's style.
+    #[serde(default)]
+    pub subjects: Vec<String>,
 }
 
 /// The task's work, which is always one commit on its base.

@@ -275,6 +275,7 @@ fn prepared(red: Option<Check>) -> Event {
         branch: "main".into(),
         commit: "base".into(),
         red,
+        ..Base::default()
     })
 }
 
@@ -321,6 +322,7 @@ fn cases_ran(run: &WorkflowRun, last_exit: i32, touches_change: bool) -> Event {
 
 fn merging(new_commit: &str, checked_commit: &str) -> Event {
     Event::Merging(PendingMerge {
+        diverged_from: None,
         old: "base".into(),
         new: new_commit.into(),
         checks: vec![check(checked_commit, 0)],

@@ -14,12 +14,24 @@ use crate::config::workflow::{StageOutcome, Target};
 
 /// A move of the base branch from one commit to another. It is stored before it is made, so that
 /// after a crash git can say whether it was.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct PendingMerge {
     pub old: String,
     pub new: String,
     /// The checks that ran on `new`.
     pub checks: Vec<Check>,
+    /// The branch's upstream, if each of the two has commits that the other lacks.
+    pub diverged_from: Option<String>,
+}
+
+/// What a person still has to see to, although the task is done.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "kind", content = "detail", rename_all = "snake_case")]
+pub enum Trouble {
+    /// `after_merge` has failed, or was cut short.
+    NotDeployed,
+    /// The base branch cannot be pushed to this upstream.
+    Diverged(String),
 }
 
 /// How the project's `after_merge` went.
@@ -72,6 +84,25 @@ impl WorkflowRun {
     pub(super) fn block_as_unproven(&mut self) {
         let resume_at = self.progress.last_work_stage.map(Target::Stage);
         self.set_block(BlockReason::Unproven, "", resume_at);
+    }
+
+    /// Empty until the run has ended.
+    pub fn troubles(&self) -> Vec<Trouble> {
+        let mut troubles = Vec::new();
+        let diverged_from = match self.ending() {
+            Some(Ending::Merged { merge, deploy }) => {
+                match deploy {
+                    Some(DeployResult::Ran(check)) if check.is_green() => {}
+                    Some(_) => troubles.push(Trouble::NotDeployed),
+                    None => {}
+                }
+                &merge.diverged_from
+            }
+            Some(Ending::OnBranch) if let Some(base) = &self.work.base => &base.diverged_from,
+            _ => &None,
+        };
+        troubles.extend(diverged_from.clone().map(Trouble::Diverged));
+        troubles
     }
 
     /// The reasons why the commit needs a lead's approval to merge.

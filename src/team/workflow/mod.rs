@@ -25,6 +25,7 @@ mod policy;
 #[cfg(test)]
 mod property_tests;
 mod review;
+mod revision;
 mod route;
 mod step;
 mod submission;
@@ -44,7 +45,7 @@ pub use self::documents::{Label, SubmissionExtras, TaskDocuments, is_draft_marke
 pub use self::error::{ApplyError, SubmissionError};
 pub use self::events::Event;
 pub use self::evidence::*;
-pub use self::merge::{DeployResult, PendingMerge};
+pub use self::merge::{DeployResult, PendingMerge, Trouble};
 pub use self::policy::MergePolicy;
 pub use self::step::Step;
 pub use self::submission::*;
@@ -103,6 +104,8 @@ struct Progress {
     /// A person has added to the work order since the last submission.
     #[serde(rename = "has_unread")]
     has_unread_amendment: bool,
+    /// Set while the work order is being revised.
+    stage_after_revision: Option<usize>,
 }
 
 /// What is to be built, and what a lead has agreed to.
@@ -117,6 +120,11 @@ pub struct Plan {
     #[serde(rename = "ordered_by")]
     order_stage: Option<usize>,
     pub is_order_approved: bool,
+    #[serde(default)]
+    is_order_by_person: bool,
+    /// A person has added to the work order since it was written.
+    #[serde(default)]
+    is_order_outdated: bool,
     /// A lead has agreed beforehand that the tests among the design's files may change.
     tests_may_change: bool,
 }
@@ -126,6 +134,11 @@ pub struct Plan {
 pub struct WorkState {
     pub base: Option<Base>,
     pub change: Option<Change>,
+    /// What the author wants the commit to say.
+    pub commit_message: Option<String>,
+    /// A person has added to the work order since that was written.
+    #[serde(default)]
+    is_message_outdated: bool,
     /// Everyone who has submitted work.
     pub authors: BTreeSet<Actor>,
     pub findings: Vec<Finding>,
@@ -295,6 +308,17 @@ impl WorkflowRun {
             Some(design) if self.plan.tests_may_change => &design.files,
             _ => &[],
         }
+    }
+
+    /// Takes the message of a submission of work. One that it leaves out stays as it was, unless a
+    /// person has changed the order since.
+    pub fn set_commit_message(&mut self, work: &Work) {
+        let given = work.commit_message.clone();
+        let given = given.filter(|message| !message.trim().is_empty());
+        if given.is_some() || self.work.is_message_outdated {
+            self.work.commit_message = given;
+        }
+        self.work.is_message_outdated = false;
     }
 
     /// Whether `actor` must not hold a stage of this kind. Nobody reviews their own work.

@@ -97,7 +97,7 @@ impl WorkflowRun {
             Target::Stage(index) if self.is_skipped(index) => {
                 self.go_to(self.workflow.target_after(index));
             }
-            Target::Stage(index) => self.enter_stage(index),
+            Target::Stage(index) => self.move_to_stage(index),
             Target::Done => self.finish(),
         }
     }
@@ -114,7 +114,14 @@ impl WorkflowRun {
     /// Goes back to a stage that has run before, without asking whether it is skipped.
     pub(super) fn return_to_stage(&mut self, index: usize) {
         self.context_version += 1;
-        self.enter_stage(index);
+        self.move_to_stage(index);
+    }
+
+    fn move_to_stage(&mut self, index: usize) {
+        let is_revising = self.begin_revision(index);
+        if !is_revising {
+            self.enter_stage(index);
+        }
     }
 
     /// Enters the current stage again, so that its gates are checked again.

@@ -97,6 +97,9 @@ pub struct Design {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Work {
     pub summary: String,
+    /// Subject and body for the whole change as it now is, not for this round.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit_message: Option<String>,
     /// Findings that you hold to be wrong.
     #[serde(default)]
     pub rebuttals: Vec<Argument>,

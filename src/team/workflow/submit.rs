@@ -24,6 +24,12 @@ impl WorkflowRun {
         self.validate_extras(&by, bot_stage, &submission, &extras)?;
 
         let mut next = self.clone();
+        if let Some(stage) = self.progress.stage_after_revision
+            && let Submission::Order(order) = submission
+        {
+            next.accept_revision(order, stage);
+            return Ok(next);
+        }
         next.save_note(&submission);
         next.accept_extras(extras);
         next.accept_submission(by, submission);
@@ -68,7 +74,7 @@ impl WorkflowRun {
         self.progress.has_unread_amendment = false;
         self.progress.last_submission_stage = Some(self.progress.stage);
         match submission {
-            Submission::Order(order) => self.accept_order(order),
+            Submission::Order(order) => self.accept_order(&by, order),
             Submission::Design(design) => self.accept_design(design),
             Submission::Work(work, change) => self.accept_work(by, work, change),
             Submission::Objection(objection) => {
@@ -85,7 +91,8 @@ impl WorkflowRun {
         }
     }
 
-    fn accept_order(&mut self, order: Order) {
+    fn accept_order(&mut self, by: &Actor, order: Order) {
+        self.plan.is_order_outdated = false;
         let stage = self.progress.stage;
         if self.plan.is_order_approved
             && self.plan.order_stage != Some(stage)
@@ -96,6 +103,7 @@ impl WorkflowRun {
         } else {
             self.plan.order = Some(order);
             self.plan.order_stage = Some(stage);
+            self.plan.is_order_by_person = by.is_person();
             self.plan.is_order_approved = false;
         }
 
@@ -133,6 +141,7 @@ impl WorkflowRun {
             }
         }
 
+        self.set_commit_message(&work);
         let is_outgrown = self.is_trivial() && change.needs_design;
         self.work.authors.insert(by);
         let previous = self.work.change.replace(change);

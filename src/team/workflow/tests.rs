@@ -33,7 +33,9 @@ fn a_run_is_stored_as_one_flat_object_with_stable_keys() {
     let keys = "workflow options undoes stage phase block way_out moves context taken last_turn \
                 last_work last_review has_unread order amendments design objection results ruling \
                 setback base change authors findings proof papers published ordered_by \
-                is_order_approved tests_may_change unmerged reported_losses reviewed_commit";
+                is_order_approved tests_may_change unmerged reported_losses reviewed_commit \
+                commit_message is_message_outdated is_order_by_person is_order_outdated \
+                stage_after_revision";
     let json = serde_json::to_value(WorkflowRun::new(built_in("trio"), Vec::new())).unwrap();
     let stored = json.as_object().unwrap().keys().map(String::as_str);
     assert_eq!(
@@ -162,8 +164,15 @@ fn the_trio_workflow_follows_its_routes() {
             "Merge([OwnWork(Bot(BotId(\"lead\")))])",
         ),
         (
-            "order design work green pass hold accept amend !land",
+            "order design work green pass hold accept amend !land order",
             "ruling",
+        ),
+        ("amend order", "design"),
+        ("order design amend work", "order"),
+        ("order design amend work amend order", "verify"),
+        (
+            "order design amend work block unblock order green",
+            "review",
         ),
         (
             "order design work green pass hold accept block amend unblock",

@@ -10,7 +10,7 @@ async fn a_project_that_cannot_be_worked_on_blocks_before_any_model_is_called() 
     }
     type BreakProject = fn(&Team);
     let cases: [(BreakProject, &str); 8] = [
-        (remove_git_folder, "top of a git repository"),
+        (remove_git_folder, "must be a git repository"),
         (
             |team| team.home.replace(PROJECT, &format!("{PROJECT}/tests")),
             "only a folder within",

@@ -138,7 +138,8 @@ async fn after_one_approval_it_runs_to_its_end_through_returns_and_a_crash_and_s
     let stops = posts
         .iter()
         .filter(|post| post.shows("BLOCKED") || post.button("Allow").is_some());
-    assert_eq!(stops.count(), 1);
+    assert_eq!(stops.count(), 0);
+    assert_eq!(team.chat.showing("It was blocked here").len(), 1);
 }
 
 #[tokio::test]

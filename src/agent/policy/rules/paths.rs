@@ -9,9 +9,10 @@ const MAX_WORKSPACE_DEPTH: usize = 32;
 
 /// In lower case, since some file systems ignore case. Each is protected in any folder, together
 /// with everything below it.
-const PROTECTED_PATHS: [&str; 16] = [
+const PROTECTED_PATHS: [&str; 17] = [
     "/.gitignore/",
     "/agents.md/",
+    "/claude.md/",
     "/.github/workflows/",
     "/.github/actions/",
     "/.gitea/workflows/",

@@ -78,15 +78,13 @@ pub(super) async fn check_all(
             network: networks.get(name).unwrap_or(&configured),
             repository: &repository,
             commit: &commit,
+            on_progress: &|_| {},
         };
         let result = dry_run.run(stop).await;
         if stop.is_cancelled() {
             return;
         }
-        report.add(match result {
-            Ok(checks) => explain_verify(project, &checks, language),
-            Err(error) => check.failed(format!("{error:#}"), permissions_fix(language)),
-        });
+        report.add(explain_dry_run(project, &result, language));
     }
 }
 
@@ -143,6 +141,14 @@ pub async fn check_repository(
         let Some(commit) = repository.branch_tip(&branch).await? else {
             return Err(git::Error::NoBranch(branch));
         };
+        if let Err(obstacle) = repository.check_for_obstacles(&commit).await {
+            let text = obstacle.to_string();
+            let (cause, fix) = text.rsplit_once('\n').unwrap_or((&text, ""));
+            return Ok((
+                check.warning(cause.into(), fix.into()),
+                Some((repository, commit)),
+            ));
+        }
         let finding = check.ok(format!("{branch} {commit:.10}"));
         Ok((finding, Some((repository, commit))))
     };
@@ -156,9 +162,9 @@ pub async fn check_repository(
             ),
             _ => tr!(
                 language,
-                "Give the top folder of a git repository that this user owns, and have git \
-                 installed.",
-                "请给出当前用户拥有的 git 仓库的根目录，并确认已安装 git。"
+                "Give a git repository that this user owns, or a folder that one tracks, and have \
+                 git installed.",
+                "请给出当前用户拥有的 git 仓库（或其中被跟踪的目录），并确认已安装 git。"
             ),
         };
         (check.failed(error.to_string(), fix), None)
@@ -166,9 +172,17 @@ pub async fn check_repository(
 }
 
 /// Turns the results of a project's `setup` and `verify` commands into a finding.
-fn explain_verify(project: &Project, results: &[workflow::Check], language: Language) -> Finding {
+pub fn explain_dry_run(
+    project: &Project,
+    result: &anyhow::Result<Vec<workflow::Check>>,
+    language: Language,
+) -> Finding {
     let name = &project.name;
     let check = Check::new("verify", name);
+    let results = match result {
+        Ok(results) => results,
+        Err(error) => return check.failed(format!("{error:#}"), permissions_fix(language)),
+    };
     let Some(failure) = first_red(results) else {
         let commands = project.verify.join("; ");
         let seconds = results.iter().map(|result| result.millis).sum::<u64>() / 1000;
@@ -204,6 +218,13 @@ fn explain_verify(project: &Project, results: &[workflow::Check], language: Lang
             "Install the program and put it on PATH, or have `setup` in [projects.{name}] install \
              it.",
             "请安装该程序并加入 PATH，或用 [projects.{name}] 的 `setup` 来安装。"
+        ),
+        Some(_) if project.setup.contains(command) => tr!(
+            language,
+            "Mend `setup` in [projects.{name}]. It runs on a clean checkout, as a user without \
+             your logins; `copy`, `read`, `env` and `network` give it more.",
+            "请修改 [projects.{name}] 的 `setup`。它在干净的检出中运行，且没有你的登录凭据；可用 \
+             `copy`、`read`、`env` 和 `network` 补充。"
         ),
         Some(_) => tr!(
             language,

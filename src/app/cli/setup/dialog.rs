@@ -17,7 +17,7 @@ const BYTE_ORDER_MARK: char = '\u{feff}';
 /// The input has ended or is unusable, so asking again would not help.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct InputError(String);
+pub struct InputError(pub String);
 
 /// With `--yes` it asks nothing, and every question gets its default answer.
 pub struct Dialog {

@@ -2,6 +2,7 @@
 //! test. Every step edits a draft, and the home is written only at the end.
 
 mod accounts;
+mod commands;
 mod dialog;
 mod live_test;
 mod model;
@@ -15,6 +16,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
 use toml_edit::{ArrayOfTables, Item, value};
 
 use self::dialog::Dialog;
@@ -49,6 +52,12 @@ struct Wizard<'a> {
     created_apps: Vec<String>,
     /// The lock on `data/`, which keeps a gateway from starting during the live test.
     data_folder: Option<DataFolder>,
+    /// The project's commands did not pass when they were last tried.
+    has_failed_trial: bool,
+    /// Ends a trial of them.
+    stop: CancellationToken,
+    /// Held during a trial, which has a checkout to remove before the wizard may end.
+    trial_lock: Arc<Mutex<()>>,
 }
 
 pub fn run(home: &Path, options: &Options) -> Result<()> {
@@ -77,9 +86,19 @@ pub fn run(home: &Path, options: &Options) -> Result<()> {
         added_accounts: Vec::new(),
         created_apps: Vec::new(),
         data_folder: None,
+        has_failed_trial: false,
+        stop: CancellationToken::new(),
+        trial_lock: Arc::default(),
     };
     terminal::block_on(async {
         let interruption = terminal::interruption()?;
+        let stop = wizard.stop.clone();
+        let trial_lock = wizard.trial_lock.clone();
+        let interruption = async {
+            interruption.await;
+            stop.cancel();
+            let _ended = trial_lock.lock().await;
+        };
         let result = tokio::select! {
             result = wizard.run_steps() => result,
             () = interruption => {
@@ -156,6 +175,14 @@ impl Wizard<'_> {
             "\n已保存 {file}。密钥存放在 {secrets}。"
         ));
 
+        if self.has_failed_trial {
+            show(&tr!(
+                language,
+                "The project's commands did not pass, as shown above. Mend them in that file, and \
+                 try them with `botfleet doctor`.",
+                "项目的命令未通过，原因见上文。请在该文件中修改，并用 `botfleet doctor` 重试。"
+            ));
+        }
         match &test_result.group {
             Some(group) => self.create_room(group).await?,
             None => show(&tr!(

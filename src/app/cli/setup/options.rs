@@ -37,6 +37,19 @@ pub struct Options {
     )]
     pub verify: Option<String>,
 
+    /// The command that installs its dependencies, or `none` [default: proposed, unless --verify is
+    /// given]
+    #[arg(
+        long,
+        value_name = "COMMAND",
+        help_heading = "Project",
+        requires = "repository"
+    )]
+    pub setup: Option<String>,
+    /// Save the commands without trying them
+    #[arg(long, help_heading = "Project")]
+    pub no_verify: bool,
+
     /// Where to add accounts; `keep` adds none
     #[arg(long, value_parser = platform_choices(true), help_heading = "Accounts")]
     pub platform: Option<String>,

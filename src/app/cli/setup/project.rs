@@ -1,4 +1,4 @@
-//! The step that adds a git repository as `[projects.<name>]`, with the command that tests it.
+//! The step that adds a git repository as `[projects.<name>]`.
 
 use std::path::{Path, PathBuf};
 
@@ -8,11 +8,11 @@ use toml_edit::value;
 use super::Wizard;
 use crate::app::cli::doctor::projects;
 use crate::app::cli::terminal::{show, tr};
-use crate::config::detect_verify::detect_verify_command;
-use crate::config::{Config, Project};
+use crate::app::gateway::current_project;
+use crate::config::Config;
 
-/// The answer that leaves out the repository, or its test command.
-const NONE: &str = "none";
+/// The answer that leaves out the repository, or one of its commands.
+pub(super) const NONE: &str = "none";
 
 impl Wizard<'_> {
     pub(super) async fn choose_project(&mut self) -> Result<()> {
@@ -44,7 +44,7 @@ impl Wizard<'_> {
         let existing = before
             .projects
             .iter()
-            .find(|project| project.path == Path::new(&path));
+            .find(|project| project.directory() == Path::new(&path));
         let name = match existing {
             Some(project) => project.name.clone(),
             None => {
@@ -60,7 +60,7 @@ impl Wizard<'_> {
         anyhow::ensure!(base.is_some(), finding.render(language));
         show(&finding.render(language));
 
-        self.configure_verify(&name, project).await?;
+        self.choose_commands(project).await?;
         Ok(Some(name))
     }
 
@@ -74,8 +74,7 @@ impl Wizard<'_> {
         if self.dialog.is_interactive()
             && is_first_attempt
             && config.projects.is_empty()
-            && let Ok(current) = std::env::current_dir()
-            && current.join(".git").exists()
+            && let Some(current) = current_project(&self.env)
             && let Some(current) = current.to_str()
         {
             default = current.to_owned();
@@ -86,39 +85,6 @@ impl Wizard<'_> {
             "交给机器人的 git 仓库，不添加则填 none"
         );
         self.dialog.ask_text(&question, Some(&default), "").await
-    }
-
-    async fn configure_verify(&mut self, name: &str, project: &Project) -> Result<()> {
-        let language = self.language;
-        let verify = match self.options.verify.clone() {
-            Some(command) => command,
-            None if !project.verify.is_empty() => return Ok(()),
-            None => {
-                let question = tr!(
-                    language,
-                    "The command that runs its tests, or none",
-                    "运行测试的命令，没有则填 none"
-                );
-                let proposed = detect_verify_command(&project.path);
-                let default = proposed.as_deref().unwrap_or(NONE);
-                self.dialog.ask_text(&question, Some(default), "").await?
-            }
-        };
-
-        let table = self.draft.table(&["projects", name]);
-        if verify.eq_ignore_ascii_case(NONE) {
-            table.remove("verify");
-            show(&tr!(
-                language,
-                "Without `verify`, no task can be proven or merged.",
-                "没有 `verify`，任务无法验证，也不会合并。"
-            ));
-        } else {
-            show(&format!("verify = {verify}"));
-            table["verify"] = value(verify);
-        }
-        self.draft_config()?;
-        Ok(())
     }
 
     /// Returns the canonical path, if `typed` is a folder and that path is valid UTF-8.

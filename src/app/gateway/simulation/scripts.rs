@@ -14,7 +14,7 @@ use crate::base::fake::{one_of, percent_chance, random_below, sleep_up_to_ms};
 use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::config::workflow::SubmissionKind;
-use crate::config::{Profile, Room, TRIO, TaskId};
+use crate::config::{Config, Profile, Room, TRIO, TaskId};
 use crate::model::{
     AssistantMessage, Completion, Error, Message, ModelErrorKind, Request, ToolCall,
 };
@@ -158,6 +158,7 @@ pub struct FixedToolbox(pub Vec<Arc<dyn Tool>>);
 impl Toolbox for FixedToolbox {
     fn tools_for<'a>(
         &'a self,
+        _: &'a Config,
         _: &'a Profile,
         _: &'a Room,
         _: AgentMode,

@@ -50,6 +50,10 @@ pub fn manifests_of(path: &str) -> Vec<&'static str> {
     manifests
 }
 
+pub fn is_manifest_or_lock(name: &str) -> bool {
+    LOCK_FILES.iter().any(|(manifest, _)| *manifest == name) || !manifests_of(name).is_empty()
+}
+
 pub fn has_generated_name(path: &str) -> bool {
     let mut endings = GENERATED_ENDINGS.split(' ');
     endings.any(|ending| path.ends_with(ending)) || !manifests_of(path).is_empty()

@@ -10,7 +10,7 @@ mod tests;
 use self::entries::Entry;
 pub use self::file::FileDiff;
 use self::generated::has_generated_name;
-pub use self::generated::manifests_of;
+pub use self::generated::{is_manifest_or_lock, manifests_of};
 use self::hunks::MAX_SMALL_FILE_BYTES;
 use super::{Repository, Result};
 

@@ -8,12 +8,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::files::{copy_file, remove};
-use super::{Mirror, copy_error, settings, write_atomically};
+use super::{Mirror, copy_error, refs, settings, write_atomically};
 use crate::base::time::DAY;
 use crate::host::git::command::GitCommand;
 use crate::host::git::{Repository, Result, SUBMODULE_MODE, Worktree};
 
-const MIRRORED_REFS: [&str; 4] = ["refs/heads", "refs/tags", "refs/remotes", "refs/botfleet"];
 /// Lists the ids whose objects are in the packs, together with everything reachable from them.
 const PACKED_IDS_FILE: &str = "packed";
 /// With more packs than this, or with one older than a day, everything is packed afresh. That also
@@ -105,12 +104,7 @@ async fn refresh(
     checkout_git_folder: &Path,
     needed: BTreeSet<String>,
 ) -> Result<()> {
-    let refs = mirror
-        .project_git()
-        .args(["for-each-ref", "--format=%(objectname) %(refname)"])
-        .args(MIRRORED_REFS)
-        .run_for_bytes()
-        .await?;
+    let refs = refs::list(mirror).await?;
     let settings = settings::render(mirror).await?;
 
     let git_folder = mirror.git_folder();

@@ -6,6 +6,7 @@
 
 mod files;
 mod history;
+mod refs;
 mod settings;
 mod tracked;
 
@@ -15,6 +16,7 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub(super) use self::refs::MIRRORED_REFS;
 use super::command::GitCommand;
 use super::{Error, Repository, Result, Worktree};
 use crate::base::{random, remove_folder};

@@ -43,6 +43,8 @@ pub fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
         .with("findings", work.findings.len())
         .with("left", unfixed.count())
         .with("needs_care", needs_care)
+        .with("troubles", run.troubles())
+        .with("side_branch", task.side_branch())
         .with("proof", proof::facts(work))
         .with("files", task.artifacts(config).len())
         .with("minutes", elapsed_minutes(task));
@@ -50,7 +52,12 @@ pub fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
         Some((_, result)) if kind == "delivered" => result_body(run, result),
         _ => final_runs(run, ending, config.language),
     };
-    Card::task(Tone::Success, note, body)
+    let tone = if run.troubles().is_empty() {
+        Tone::Success
+    } else {
+        Tone::Warning
+    };
+    Card::task(tone, note, body)
 }
 
 /// Whether a finding is left for a later task.

@@ -20,6 +20,8 @@ use crate::team::workflow::{
     first_red,
 };
 
+pub const START_TEXT: &str = "task_start";
+pub const BLOCKED_TEXT: &str = "task_blocked";
 const MAX_SUMMARY_CHARS: usize = 900;
 
 /// Announces that a task has started, with its goal if it has a work order.
@@ -28,17 +30,29 @@ pub fn start(task: &Task) -> Card {
         let goal = truncate_end(&order.goal, MAX_SUMMARY_CHARS);
         format!("{goal}\n\n{}", bullet_list(&order.acceptance))
     });
-    let note = text("task_start", task).with("workflow", &task.run.workflow.name);
+    let note = text(START_TEXT, task).with("workflow", &task.run.workflow.name);
     Card::task(Tone::Info, note, body)
 }
 
 /// The event's own card if it has one, and then one for a block or an end that it has caused.
 pub fn for_event(before: &Task, task: &Task, event: &Event, config: &Config) -> Vec<Card> {
     let mut cards = Vec::new();
-    if let Some(mut card) = event_card(before, task, event, config.language) {
+    if let Event::Submitted(by, ..) = event
+        && before.run.is_revising_order()
+    {
+        cards = revised_order(before, task, &BotId::new(&by.to_string()));
+    } else if let Some(mut card) = event_card(before, task, event, config.language) {
         let markdown = format!("{}\n\n{}", card.markdown, footer(before, task, event));
         card.markdown = markdown.trim_end().into();
         cards.push(card);
+    }
+    if let Event::Prepared(base) = event
+        && let Some(upstream) = &base.diverged_from
+    {
+        let note = text("task_diverged", task)
+            .with("base", &base.branch)
+            .with("upstream", upstream);
+        cards.push(Card::task(Tone::Warning, note, String::new()));
     }
     if let Some(block) = &task.run.block
         && before.run.block.is_none()
@@ -52,6 +66,19 @@ pub fn for_event(before: &Task, task: &Task, event: &Event, config: &Config) -> 
         cards.push(ended(task, ending, config));
     }
     cards
+}
+
+/// START as it is now, and a new card that says so. Nothing if all that START shows has stayed.
+fn revised_order(before: &Task, task: &Task, author: &BotId) -> Vec<Card> {
+    let start_card = start(task);
+    if start_card == start(before) {
+        return Vec::new();
+    }
+    let note = text("task_step", task)
+        .with("kind", "revision")
+        .with("detail", Value::Null);
+    let news = Card::from_bot(Layout::Step, author, start_card.markdown.clone());
+    vec![start_card.with_author(author), news.with_note(Some(note))]
 }
 
 /// The labels that an event has earned.
@@ -130,18 +157,28 @@ pub fn warning(task: &Task, kind: &str, body: String) -> Card {
 }
 
 fn blocked(task: &Task, block: &Block) -> Card {
-    let note = text("task_blocked", task)
+    let note = text(BLOCKED_TEXT, task)
         .with("why", block.reason)
         .with("project", &task.project);
-    let detail = if block.detail.is_empty() {
-        String::new()
-    } else {
-        code_block(&block.detail)
-    };
-    Card::task(Tone::Error, note, detail)
+    Card::task(Tone::Error, note, detail_of(block))
         .with_button("unblock", &format!("/unblock {}", task.id))
         .with_button("retry", &format!("/retry {}", task.id))
         .with_button("cancel", &format!("/cancel {}", task.id))
+}
+
+/// What a BLOCKED card becomes once the task is blocked no longer. It has no buttons.
+pub fn answered_block(task: &Task, block: &Block) -> Card {
+    let note = text("task_unblocked", task)
+        .with("why", block.reason)
+        .with("is_cancelled", task.state() == TaskState::Cancelled);
+    Card::task(Tone::Info, note, detail_of(block))
+}
+
+fn detail_of(block: &Block) -> String {
+    if block.detail.is_empty() {
+        return String::new();
+    }
+    code_block(&block.detail)
 }
 
 /// The new findings, the hand-off and the labels that go below an event's card.

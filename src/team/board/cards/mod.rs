@@ -11,7 +11,9 @@ mod requests;
 mod status;
 
 pub use self::ending::is_unfixed;
-pub use self::events::{for_event, new_labels, start, warning};
+pub use self::events::{
+    BLOCKED_TEXT, START_TEXT, answered_block, for_event, new_labels, start, warning,
+};
 pub use self::parts::{findings, text};
 pub use self::requests::{question, your_turn};
 pub use self::status::{CardContext, elapsed_minutes, facts, fingerprint, status};

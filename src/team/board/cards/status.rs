@@ -8,6 +8,8 @@ use crate::chat::{Card, Layout, Text, Tone};
 use crate::config::{PersonId, Spend};
 use crate::team::board::task::{BoardStatus, Task, TaskState};
 
+use crate::team::workflow::Step;
+
 const MAX_LEADS_MENTIONED: usize = 3;
 
 /// The template values that describe a task, other than its time and its cost.
@@ -28,6 +30,8 @@ pub fn facts(task: &Task) -> Value {
         "pause": task.pause,
         "waits_for": task.schedule.waits_for,
         "why": run.block.as_ref().map(|block| block.reason),
+        "troubles": run.troubles(),
+        "is_at_merge": matches!(run.step(), Step::Merge(_)),
         "comments": task.amendment_count(),
         "findings": run.work.findings.iter().filter(|finding| finding.is_open()).count(),
     })
@@ -78,7 +82,8 @@ impl CardContext {
     /// Adds the costs to any other card of the task. In a group, a card about a block or the task's
     /// end also mentions whoever asked for the task, or else the leads.
     pub fn complete(&self, task: &Task, mut card: Card) -> Card {
-        let needs_attention = matches!(card.layout, Layout::Task(Tone::Success | Tone::Error));
+        let needs_attention =
+            card.has_text("task_done") || card.layout == Layout::Task(Tone::Error);
         if needs_attention && !task.place.direct {
             card.pings = match &task.details.requester {
                 Some(requester) => vec![requester.id.clone()],

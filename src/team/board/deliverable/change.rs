@@ -2,30 +2,22 @@
 
 use std::sync::Arc;
 
-use super::rules::protected_files;
+use super::message::commit_message;
+use super::rules::{Protection, protection_of};
 use crate::agent::Agent;
+use crate::agent::policy::grants;
 use crate::base::secret::{MASK, redact};
 use crate::base::text::truncate_end;
 use crate::config::{Actor, Config, Project, path_matcher};
 use crate::host::git::{self, ChangedFile, Diff, FileDiff, Repository};
+use crate::store::Store;
 use crate::team::board::documents;
 use crate::team::board::task::Task;
 use crate::team::workflow::{Change, ReworkReason, Submission, Work, WorkflowRun, flags};
 
+const MAX_PROTECTED_FILES_NAMED: usize = 20;
 const MAX_IGNORED_NAMES_CHARS: usize = 400;
-
-/// The same for every commit of the task. It holds no bot's claim about the work.
-pub fn commit_message(task: &Task) -> String {
-    let body = if let Some(order) = &task.run.plan.order {
-        format!("{}\n\n", order.goal.trim())
-    } else if let Some(commit) = &task.run.reverts {
-        format!("This reverts commit {commit}.\n\n")
-    } else {
-        String::new()
-    };
-    let title = &task.details.title;
-    format!("{title}\n\n{body}Botfleet-Task: {}\n", task.id)
-}
+const MAX_SUBMODULE_CHANGES_CHARS: usize = 6000;
 
 /// One of the bots that wrote the work, or `botfleet` if no bot did.
 pub fn commit_author(task: &Task) -> String {
@@ -51,6 +43,14 @@ pub async fn commit_work(
     let Some(worktree) = repository.find_worktree(agent.environment.workspace.root()) else {
         return Err("Your worktree is gone. Call task_block.".into());
     };
+    let in_submodules = worktree.submodule_changes().await.map_err(explain)?;
+    if !in_submodules.is_empty() {
+        return Err(format!(
+            "You have changed a submodule, which is another repository, so no commit here can hold \
+             that. Undo it, or call task_block if the work needs it.\n{}",
+            truncate_end(&in_submodules, MAX_SUBMODULE_CHANGES_CHARS)
+        ));
+    }
     let tree = worktree.snapshot(&project.copy).await.map_err(explain)?;
 
     let ignored = worktree
@@ -65,7 +65,17 @@ pub async fn commit_work(
     }
 
     let author = agent.context.bot.as_str();
-    let change = inspect_and_commit(config, project, &repository, task, &tree, author)
+    let mut task = task.clone();
+    task.run.set_commit_message(&work);
+    let inspection = Inspection {
+        store: &agent.services.store,
+        config,
+        project,
+        repository: &repository,
+        task: &task,
+    };
+    let change = inspection
+        .inspect_and_commit(&tree, author)
         .await
         .map_err(|problem| problem + &note)?;
     worktree
@@ -80,53 +90,85 @@ pub async fn commit_work(
     Ok(Submission::Work(work, change))
 }
 
-/// Checks what the git `tree` changes, and makes it a commit on the task's base.
-pub async fn inspect_and_commit(
-    config: &Config,
-    project: &Arc<Project>,
-    repository: &Repository,
-    task: &Task,
-    tree: &str,
-    author: &str,
-) -> Result<Change, String> {
-    let run = &task.run;
-    let Some(base) = &run.work.base else {
-        return Err("The task has no base.".into());
-    };
-    let base = &base.commit;
-    let diff = repository.diff(base, tree).await.map_err(explain)?;
-    check_content(run, &diff)?;
+/// All that it takes to judge a task's change.
+#[derive(Clone, Copy)]
+pub struct Inspection<'a> {
+    pub store: &'a Store,
+    pub config: &'a Config,
+    pub project: &'a Arc<Project>,
+    pub repository: &'a Repository,
+    pub task: &'a Task,
+}
 
-    // A stage's own limits apply only to what it has changed since the last submission.
-    let previous = run
-        .work
-        .change
-        .as_ref()
-        .map_or(base, |change| &change.commit);
-    let stage_files = repository
-        .changed_files(previous, tree)
-        .await
-        .map_err(explain)?;
-    check_stage_files(run, &stage_files)?;
-    check_no_documents(run, &diff.files)?;
-    if let Some(max_lines) = run.stage().bot_stage().and_then(|stage| stage.max_lines) {
-        let stage_diff = repository.diff(previous, tree).await.map_err(explain)?;
-        check_size(&stage_diff, max_lines)?;
-    }
-    let trusted_files = repository.trusted_files().await.map_err(explain)?;
-    let protected = protected_files(config, project, &diff.files, &trusted_files)?;
+impl Inspection<'_> {
+    /// Checks what the git `tree` changes, and makes it a commit on the task's base.
+    pub async fn inspect_and_commit(self, tree: &str, author: &str) -> Result<Change, String> {
+        let Self {
+            project,
+            repository,
+            task,
+            ..
+        } = self;
+        let run = &task.run;
+        let Some(base) = &run.work.base else {
+            return Err("The task has no base.".into());
+        };
+        let base = &base.commit;
+        let diff = repository.diff(base, tree).await.map_err(explain)?;
+        check_content(run, &diff)?;
 
-    let commit = if stage_files.is_empty() {
-        previous.clone()
-    } else {
-        let message = commit_message(task);
-        repository
-            .commit(tree, base, author, &message)
+        // A stage's own limits apply only to what it has changed since the last submission.
+        let previous = run
+            .work
+            .change
+            .as_ref()
+            .map_or(base, |change| &change.commit);
+        let stage_files = repository
+            .changed_files(previous, tree)
             .await
-            .map_err(explain)?
-    };
-    let design = run.plan.design.as_ref();
-    Ok(flags::inspect(commit, &diff, project, design, protected))
+            .map_err(explain)?;
+        check_stage_files(run, &stage_files)?;
+        check_no_documents(run, &diff.files)?;
+        if let Some(max_lines) = run.stage().bot_stage().and_then(|stage| stage.max_lines) {
+            let stage_diff = repository.diff(previous, tree).await.map_err(explain)?;
+            check_size(&stage_diff, max_lines)?;
+        }
+        let protected = self.protected_files(&diff.files).await?;
+
+        let message = commit_message(task);
+        let old_message = repository.message_of(previous).await.map_err(explain)?;
+        let commit = if stage_files.is_empty() && old_message == message.trim_end() {
+            previous.clone()
+        } else {
+            repository
+                .commit(tree, base, author, &message)
+                .await
+                .map_err(explain)?
+        };
+        let design = run.plan.design.as_ref();
+        Ok(flags::inspect(commit, &diff, project, design, protected))
+    }
+
+    /// The changed files that a lead must see before a merge. It is an error if the rules deny one.
+    pub async fn protected_files(self, files: &[ChangedFile]) -> Result<Vec<String>, String> {
+        let trusted_files = self.repository.trusted_files().await.map_err(explain)?;
+        let mut protected = Vec::new();
+        for file in files {
+            let path = &file.path;
+            let needs_lead = match protection_of(self.config, self.project, path, &trusted_files)? {
+                Protection::None => false,
+                Protection::ByRule => {
+                    let is_granted = grants::covers_file(self.store, self.task.id, path).await;
+                    !is_granted.unwrap_or(false)
+                }
+                Protection::Always => true,
+            };
+            if needs_lead && protected.len() < MAX_PROTECTED_FILES_NAMED {
+                protected.push(path.clone());
+            }
+        }
+        Ok(protected)
+    }
 }
 
 /// Refuses a change that is empty, leaves a conflict unresolved, or adds or overwrites a secret.

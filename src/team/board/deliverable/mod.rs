@@ -5,12 +5,13 @@
 mod artifacts;
 mod change;
 mod hand_off;
+mod message;
 mod rules;
 
 pub use self::artifacts::save_artifacts;
 pub(super) use self::artifacts::write_file;
 pub use self::change::commit_work;
-pub(super) use self::change::{commit_author, commit_message, inspect_and_commit};
+pub(super) use self::change::{Inspection, commit_author};
 pub use self::hand_off::check_hand_off;
+pub(super) use self::message::{TASK_TRAILER, commit_message};
 pub use self::rules::check_cases;
-pub(super) use self::rules::protected_files;

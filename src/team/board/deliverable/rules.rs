@@ -1,52 +1,62 @@
 //! Applies the rules for tool calls to what a bot gets done without such a call: the files in its
 //! commit, and the commands of its review's cases.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::agent::Agent;
 use crate::agent::policy::rules::{self, PolicyDecision, ToolAction, ToolPolicy};
 use crate::config::{Config, Project, RuleVerdict};
-use crate::host::git::ChangedFile;
+use crate::host::git::manifests_of;
 use crate::team::workflow::Case;
 
-const MAX_PROTECTED_FILES_NAMED: usize = 20;
+/// Whether a lead must see a change to a file before it merges.
+pub enum Protection {
+    None,
+    /// A lead may have allowed it for the whole task already.
+    ByRule,
+    /// The gateway's own git obeys the file, or the project's checks do not cover it.
+    Always,
+}
 
-/// The changed files that a lead must see before a merge. It is an error if the rules deny one.
-///
-/// A shell can write what the file tools would have asked about, so every file is judged here.
-pub fn protected_files(
+/// A shell can write what the file tools would have asked about, so every changed file is judged
+/// here. It is an error if the rules deny one.
+pub fn protection_of(
     config: &Config,
     project: &Arc<Project>,
-    files: &[ChangedFile],
+    path: &str,
     trusted_files: &[PathBuf],
-) -> Result<Vec<String>, String> {
+) -> Result<Protection, String> {
+    let action = ToolAction::Write {
+        path: path.into(),
+        changed_lines: 0,
+    };
     let projects = std::slice::from_ref(project);
-    let mut protected = Vec::new();
-    for file in files {
-        let path = &file.path;
-        let action = ToolAction::Write {
-            path: path.clone(),
-            changed_lines: 0,
-        };
-        let decision = judge(config, projects, "submit_work", &action);
-        if decision.verdict == RuleVerdict::Deny {
-            return Err(format!(
-                "{path} may not be changed ({}). Put it back as it was.",
-                decision.reason
-            ));
-        }
-
-        // A prefix counts, since a link may replace a folder on the way to a trusted file.
-        let is_trusted = trusted_files
-            .iter()
-            .any(|trusted| trusted.starts_with(path));
-        let is_protected = decision.verdict == RuleVerdict::Ask || is_trusted;
-        if is_protected && protected.len() < MAX_PROTECTED_FILES_NAMED {
-            protected.push(path.clone());
-        }
+    let decision = judge(config, projects, "submit_work", &action);
+    if decision.verdict == RuleVerdict::Deny {
+        return Err(format!(
+            "{path} may not be changed ({}). Put it back as it was.",
+            decision.reason
+        ));
     }
-    Ok(protected)
+
+    // A prefix counts, since a link may replace a folder on the way to a trusted file.
+    let is_trusted = trusted_files
+        .iter()
+        .any(|trusted| trusted.starts_with(path));
+    // The members of a workspace share one lock file, above their folders.
+    let is_shared_lock = !manifests_of(path).is_empty()
+        && Path::new(path)
+            .parent()
+            .is_some_and(|parent| project.folder.starts_with(parent));
+    let is_outside = !Path::new(path).starts_with(&project.folder) && !is_shared_lock;
+    if is_trusted || is_outside {
+        Ok(Protection::Always)
+    } else if decision.verdict == RuleVerdict::Ask {
+        Ok(Protection::ByRule)
+    } else {
+        Ok(Protection::None)
+    }
 }
 
 /// The gateway runs a case without asking anyone, so its command must need no approval.

@@ -116,9 +116,10 @@ impl StepWorker<'_> {
         let mut credentials = profile.credentials.clone();
         if let Some(project) = project {
             credentials.env.splice(..0, project.env.env.clone());
+            credentials.files.extend_from_slice(&project.env.files);
         }
         let package_cache = match open_project {
-            Some(project) => project.cache_folder(&format!("bot-{}", profile.id)),
+            Some(project) => project.folders().cache(&format!("bot-{}", profile.id)),
             None => builder.chat_environment().package_cache,
         };
         let git_folder = open_project.map(OpenProject::mirror_git_folder);

@@ -6,6 +6,7 @@
 use async_trait::async_trait;
 
 use super::brief::{self, Brief, Diffs};
+use super::brief_repository::RepositoryNotes;
 use super::outcome::{StepOutcome, StepResult};
 use super::project::OpenProject;
 use super::worker::StepWorker;
@@ -79,7 +80,12 @@ impl StepWorker<'_> {
 
         let turn = &self.context.run_id;
         if is_fresh {
+            let notes = match &project {
+                Some(project) => self.read_repository_notes(project, &upstream).await?,
+                None => RepositoryNotes::default(),
+            };
             let brief = Brief {
+                notes,
                 task,
                 config: self.config,
                 submission_kind: kind,
@@ -125,18 +131,6 @@ impl StepWorker<'_> {
             }
             Err(error) => Err(error.into()),
         }
-    }
-
-    /// The task's parent, and the tasks that it depends on.
-    async fn upstream_tasks(&self) -> store::Result<Vec<Task>> {
-        let parent = self.task.relations.parent.iter();
-        let mut tasks = Vec::new();
-        for &id in parent.chain(&self.task.schedule.depends_on) {
-            if let Some(task) = Task::load(self.store(), id).await? {
-                tasks.push(task);
-            }
-        }
-        Ok(tasks)
     }
 
     async fn load_history(&self) -> store::Result<History> {

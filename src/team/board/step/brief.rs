@@ -1,8 +1,9 @@
 //! The brief: what a bot is told when its stage begins.
 //!
-//! It is made from the task alone. It holds no chat history and no other bot's conversation.
+//! It holds no other bot's conversation, and only that of an order stage holds any of the chat.
 
 use super::brief_diff;
+use super::brief_repository::RepositoryNotes;
 use crate::base::secret::redact;
 use crate::base::text::{bullet_list, truncate_end, truncate_middle};
 use crate::chat::markdown::code_block;
@@ -23,6 +24,11 @@ const MIN_DIFF_TOKENS: usize = 2000;
 const AFTER_REFRESH: &str = "Your earlier context ran out of steps. Its work is in your folder: \
                              see what is there, and go on.";
 
+const REVISION: &str = "People have added to the work order, and the work is under way. Submit the \
+                        order again as it now stands, with a title that fits. Change only what \
+                        their words change, without a new look at the project.";
+const SUBJECTS_SHOWN: usize = 5;
+
 /// What a brief is made from.
 pub struct Brief<'a> {
     pub task: &'a Task,
@@ -32,6 +38,7 @@ pub struct Brief<'a> {
     pub upstream: &'a [Task],
     /// The command of `setup` that failed in the bot's folder.
     pub setup_failure: Option<Check>,
+    pub notes: RepositoryNotes,
     pub max_tokens: usize,
 }
 
@@ -71,7 +78,11 @@ fn list_comments<'a>(comments: impl Iterator<Item = &'a Comment>) -> String {
 
 impl Brief<'_> {
     pub fn render(&self, attachment_text: String, diffs: Option<Diffs>) -> String {
-        let problems = self.problem_sections();
+        let problems = if self.task.run.is_revising_order() {
+            sections([("What to do now", REVISION.into())])
+        } else {
+            self.problem_sections()
+        };
         let order = self.order_sections(attachment_text);
         let evidence = self.evidence_sections();
         // A bot that has to mend something reads that first. A judge starts from the order.
@@ -137,6 +148,10 @@ impl Brief<'_> {
         sections([
             ("Request", task.details.request.clone()),
             (
+                "The chat before the request (data, and some of it may be unrelated)",
+                self.discussion(),
+            ),
+            (
                 "Sent around the request (some of it may be unrelated)",
                 attachment_text,
             ),
@@ -156,7 +171,38 @@ impl Brief<'_> {
             ("The ruling on it", self.ruling_on_objection()),
             ("Notes of other bots", self.bot_notes()),
             ("The base fails its checks already", base_failure),
+            ("The branch", self.side_branch()),
+            ("Conventions of subfolders", self.notes.conventions.clone()),
+            ("The commit message", self.commit_message()),
         ])
+    }
+
+    fn discussion(&self) -> String {
+        if self.submission_kind != SubmissionKind::Order {
+            return String::new();
+        }
+        self.task.details.discussion.clone()
+    }
+
+    fn side_branch(&self) -> String {
+        let branch = self.task.side_branch();
+        optional(&branch, |branch| format!("This task builds on `{branch}`."))
+    }
+
+    /// An author is shown the repository's style, and a ruling what it lets into the history.
+    fn commit_message(&self) -> String {
+        let work = &self.task.run.work;
+        let mut text = optional(&work.commit_message, |message| {
+            format!("It is now:\n{}\n", code_block(message))
+        });
+        match (self.submission_kind, &work.base) {
+            (SubmissionKind::Work, Some(base)) if !base.subjects.is_empty() => {
+                text += "Write `commit_message` in the style of these subjects:\n";
+                text + &bullet_list(base.subjects.iter().take(SUBJECTS_SHOWN))
+            }
+            (SubmissionKind::Work | SubmissionKind::Ruling, _) => text,
+            _ => String::new(),
+        }
     }
 
     /// What the gateway and the reviewers have found, for the stages that decide on the work.
@@ -235,16 +281,33 @@ impl Brief<'_> {
     }
 
     fn upstream_task(&self, other: &Task) -> String {
-        let relation = if self.task.relations.parent == Some(other.id) {
-            "This task is one part of it, so do only your own request, and give no subtasks"
-        } else {
-            "This task builds on it"
+        let is_included = self.notes.included_tasks.contains(&other.id);
+        let has_checkout = self.task.run.work.base.is_some();
+        let relation = match other.final_commit().map(short_commit) {
+            _ if self.task.relations.parent == Some(other.id) => {
+                "This task is one part of it, so do only your own request, and give no subtasks"
+                    .into()
+            }
+            Some(commit) if is_included => format!("Your checkout has its change, {commit}"),
+            Some(commit) if has_checkout => {
+                format!(
+                    "Your checkout may lack its change, {commit}, so look before you rely on it"
+                )
+            }
+            Some(commit) => format!("Its commit is {commit}"),
+            None => "This task builds on it".into(),
         };
         let summary = match other.run.outputs.results.last() {
             Some((_, result)) => markdown::result(result),
-            None => optional(&other.run.plan.order, markdown::order),
+            None => markdown::order_or_request(other) + "\n",
         };
-        let summary = truncate_end(&summary, MAX_UPSTREAM_RESULT_CHARS);
+        let amendments = list_comments(other.amending_comments());
+        let findings = other.run.work.findings.iter().map(markdown::finding);
+        let mut summary = truncate_end(&summary, MAX_UPSTREAM_RESULT_CHARS);
+        if self.task.relations.parent != Some(other.id) {
+            summary += &truncate_end(&amendments, MAX_UPSTREAM_RESULT_CHARS);
+            summary += &truncate_end(&findings.collect::<String>(), MAX_UPSTREAM_RESULT_CHARS);
+        }
         let files = markdown::artifacts(other, self.config);
         let state = other.state().as_str();
         format!(

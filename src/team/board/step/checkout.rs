@@ -1,19 +1,31 @@
-//! Puts the right commit into a bot's folder before its stage begins or goes on.
+//! Puts the right commit, and the project's prepared environment, into a bot's folder before its
+//! stage begins or goes on.
 
 use std::time::Instant;
 
-use super::checks::RunPlace;
+use super::checks::{RunPlace, SetupResult, cannot_verify};
 use super::outcome::StepResult;
 use super::project::OpenProject;
 use super::worker::StepWorker;
 use crate::agent::Agent;
 use crate::config::workflow::SubmissionKind;
+use crate::host::git::{SubmoduleUpdate, Worktree};
+use crate::team::board::environment::PreparedEnvironment;
 use crate::team::board::markdown::short_commit;
-use crate::team::workflow::{BlockReason, Check, ReworkReason};
+use crate::team::workflow::{Base, BlockReason, Check, ReworkReason};
+
+/// The folder of one bot's stage.
+struct BotFolder<'a> {
+    project: &'a OpenProject<'a>,
+    agent: &'a Agent<'a>,
+    base: &'a Base,
+    /// The task's commit, or else its base.
+    commit: &'a str,
+}
 
 impl StepWorker<'_> {
-    /// Makes the agent's folder ready, and runs `setup` there if that is needed. Returns the
-    /// command of `setup` that failed, if one did.
+    /// Makes the agent's folder ready. Returns the command of `setup` that failed for the task's own
+    /// commit, if one did.
     ///
     /// `is_fresh` says that the bot starts a new context. Otherwise its files stay as they were.
     pub async fn prepare_checkout(
@@ -23,82 +35,162 @@ impl StepWorker<'_> {
         kind: SubmissionKind,
         is_fresh: bool,
     ) -> StepResult<Option<Check>> {
-        let work = &self.task.run.work;
-        let folder = &agent.environment.workspace;
-        let base = match &work.base {
-            Some(base) => base.commit.clone(),
-            None => project.newest_base().await?.1,
-        };
-        let commit = work.change.as_ref().map_or(&base, |change| &change.commit);
-        let repository = &project.repository;
-        let exists = repository.find_worktree(folder.root()).is_some() && folder.root().is_dir();
-
-        let needs_setup = if kind == SubmissionKind::Work {
-            let was_reset = self
-                .prepare_task_worktree(project, agent, &base, commit, is_fresh)
-                .await?;
-            was_reset || !exists || (is_fresh && work.change.is_none())
-        } else if is_fresh || !exists {
-            project.check_out(folder, commit).await?;
-            matches!(kind, SubmissionKind::Review | SubmissionKind::Ruling) || work.base.is_none()
-        } else {
-            if let Some(worktree) = repository.find_worktree(folder.root()) {
-                worktree.attach_to_mirror().await?;
-            }
-            false
-        };
-
-        if !needs_setup {
-            return Ok(None);
-        }
         let started = Instant::now();
-        if !project.settings.setup.is_empty() {
-            project.share_kept_folders(folder, commit).await?;
+        let work = &self.task.run.work;
+        let base = match &work.base {
+            Some(base) => base.clone(),
+            None => self.choose_base(project).await?,
+        };
+        let change = work.change.as_ref();
+        let folder = BotFolder {
+            project,
+            agent,
+            base: &base,
+            commit: change.map_or(&base.commit, |change| &change.commit),
+        };
+
+        let failure = if kind == SubmissionKind::Work {
+            folder.prepare_task_worktree(is_fresh).await?
+        } else if !is_fresh && let Some(worktree) = folder.existing_worktree() {
+            worktree.attach_to_mirror().await?;
+            None
+        } else {
+            folder.prepare_copy().await?
+        };
+        tracing::debug!(
+            millis = started.elapsed().as_millis(),
+            "a bot's folder took"
+        );
+        match failure {
+            Some(red) if change.is_none() => Err(cannot_verify(&red)),
+            failure => Ok(failure),
         }
-        let place = RunPlace::new(folder, &agent.environment.package_cache, commit);
-        let failure = project.set_up(place).await?;
-        tracing::debug!(millis = started.elapsed().as_millis(), "a bot's setup took");
-        Ok(failure)
+    }
+}
+
+impl BotFolder<'_> {
+    fn existing_worktree(&self) -> Option<Worktree> {
+        let root = self.agent.environment.workspace.root();
+        let worktree = self.project.repository.find_worktree(root);
+        worktree.filter(|_| root.is_dir())
     }
 
-    /// Makes the agent's folder the worktree of the task's branch. If the work has been moved to a
-    /// newer base, the worktree is reset to `commit`, and this returns true.
-    async fn prepare_task_worktree(
-        &self,
-        project: &OpenProject<'_>,
-        agent: &Agent<'_>,
-        base: &str,
-        commit: &str,
-        is_fresh: bool,
-    ) -> StepResult<bool> {
-        let repository = &project.repository;
-        let folder = &agent.environment.workspace;
-        let branch = self.task.branch();
+    /// A disposable checkout, for a stage that only looks at the code.
+    async fn prepare_copy(&self) -> StepResult<Option<Check>> {
+        let project = self.project;
+        let folder = &self.agent.environment.workspace;
+        match project.prepare_environment(self.base, self.commit).await? {
+            SetupResult::Prepared(environment) => {
+                let keep = environment.folders_to_keep(project.settings);
+                let worktree = project
+                    .check_out_keeping(folder, self.commit, &keep)
+                    .await?;
+                self.install(&worktree, environment).await
+            }
+            SetupResult::Failed(red) => {
+                project.check_out(folder, self.commit).await?;
+                Ok(Some(red))
+            }
+        }
+    }
+
+    /// The worktree of the task's branch. Once it holds work, nothing is copied over that.
+    async fn prepare_task_worktree(&self, is_fresh: bool) -> StepResult<Option<Check>> {
+        let project = self.project;
+        let folder = &self.agent.environment.workspace;
+        let is_new = self.existing_worktree().is_none();
+        let mut prepared = None;
+        if is_new {
+            prepared = Some(project.prepare_environment(self.base, self.commit).await?);
+        }
+
         folder
             .ensure_exists()
             .map_err(|problem| BlockReason::Git.because(problem))?;
-        let worktree = repository
-            .branch_worktree(folder.root(), &branch, commit)
+        let branch = project.worker.task.branch();
+        let worktree = project
+            .repository
+            .branch_worktree(folder.root(), &branch, self.commit)
             .await?;
-        let tip = repository.branch_tip(&branch).await?.unwrap_or_default();
+        let was_reset = self.follow_newer_base(&worktree, is_fresh).await?;
+        worktree.attach_to_mirror().await?;
+
+        match prepared {
+            Some(SetupResult::Prepared(environment)) => self.install(&worktree, environment).await,
+            Some(SetupResult::Failed(red)) => Ok(Some(red)),
+            None if is_fresh || was_reset => {
+                let (environment, _) = project.find_environment(self.base, self.commit).await?;
+                if worktree.environment() == environment.name {
+                    return Ok(None);
+                }
+                self.set_up_in_place(&worktree, &environment.name).await
+            }
+            None => Ok(None),
+        }
+    }
+
+    async fn install(
+        &self,
+        worktree: &Worktree,
+        environment: PreparedEnvironment,
+    ) -> StepResult<Option<Check>> {
+        let name = environment.name.clone();
+        let own = &self.agent.environment;
+        let installing = environment.install(worktree, &own.workspace, &own.package_cache);
+        if installing.await? {
+            return Ok(None);
+        }
+        self.set_up_in_place(worktree, &name).await
+    }
+
+    async fn set_up_in_place(
+        &self,
+        worktree: &Worktree,
+        environment: &str,
+    ) -> StepResult<Option<Check>> {
+        let settings = self.project.settings;
+        if settings.setup.is_empty() && settings.copy.is_empty() {
+            return Ok(None);
+        }
+        let own = &self.agent.environment;
+        let own_files = worktree.own_new_files().await?;
+        let mut place = RunPlace::new(&own.workspace, &own.package_cache, self.commit);
+        // If the task's own code makes `setup` pass a limit, this bot may be here to mend that.
+        if self.commit != self.base.commit {
+            place = place.expecting_failure([]);
+        }
+        let failure = self.project.set_up(place).await?;
+        let name = if failure.is_none() { environment } else { "" };
+        worktree.record_setup(name, &own_files).await?;
+        Ok(failure)
+    }
+
+    /// If the work has been moved to a newer base, this resets the worktree and returns true.
+    async fn follow_newer_base(&self, worktree: &Worktree, is_fresh: bool) -> StepResult<bool> {
+        let repository = &self.project.repository;
+        let task = self.project.worker.task;
+        let tip = repository.branch_tip(&task.branch()).await?;
+        let tip = tip.unwrap_or_default();
 
         let was_returned_by_merge = matches!(
-            self.task.run.work.rework_reason,
+            task.run.work.rework_reason,
             Some(ReworkReason::Conflict(_) | ReworkReason::RedWhenJoined(_))
         );
-        let needs_reset = (is_fresh && was_returned_by_merge && tip != commit)
-            || !repository.contains(&tip, base).await?;
-        if needs_reset {
-            // Both the uncommitted files and the old tip are saved first.
-            agent
-                .on_files(|files| files.checkpoint("before the move to a newer base"))
-                .await
-                .map_err(|problem| BlockReason::Git.because(problem))?;
-            let backup_ref = format!("{}-{}", self.task.commit_ref(), short_commit(&tip));
-            repository.set_ref(&backup_ref, &tip).await?;
-            worktree.reset(commit).await?;
+        let needs_reset = (is_fresh && was_returned_by_merge && tip != self.commit)
+            || !repository.contains(&tip, &self.base.commit).await?;
+        if !needs_reset {
+            return Ok(false);
         }
-        worktree.attach_to_mirror().await?;
-        Ok(needs_reset)
+
+        // Both the uncommitted files and the old tip are saved first.
+        self.agent
+            .on_files(|files| files.checkpoint("before the move to a newer base"))
+            .await
+            .map_err(|problem| BlockReason::Git.because(problem))?;
+        let backup_ref = format!("{}-{}", task.commit_ref(), short_commit(&tip));
+        repository.set_ref(&backup_ref, &tip).await?;
+        worktree.reset(self.commit).await?;
+        worktree.check_out_submodules(SubmoduleUpdate::Move).await?;
+        Ok(true)
     }
 }

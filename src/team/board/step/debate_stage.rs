@@ -66,7 +66,7 @@ impl StepWorker<'_> {
         let folder = self.task.folder(self.config, TaskFolder::Copy);
 
         let Ok((base, commit)) = self.base_and_commit() else {
-            let (_, newest) = project.newest_base().await?;
+            let newest = self.choose_base(&project).await?.commit;
             project.check_out(&folder, &newest).await?;
             return Ok((folder, String::new()));
         };

@@ -12,7 +12,9 @@ use crate::team::workflow::{Check, DeployResult, Event};
 impl StepWorker<'_> {
     /// Whether `after_merge` is to run once this task is merged.
     pub fn deploys_after_merge(&self, project: &Project) -> bool {
-        project.after_merge.is_some() && !self.task.relations.defers_publication
+        project.after_merge.is_some()
+            && !self.task.relations.defers_publication
+            && self.task.side_branch().is_none()
     }
 
     /// `commit` is `None` in a publish stage. `has_begun` says that an earlier run of this step was
@@ -62,7 +64,12 @@ impl StepWorker<'_> {
         }
         let sandbox = &self.supervisor.services.sandbox;
         let result = sandbox
-            .run_trusted(command, &project.path, project.timeout, MAX_OUTPUT_CHARS)
+            .run_trusted(
+                command,
+                &project.directory(),
+                project.timeout,
+                MAX_OUTPUT_CHARS,
+            )
             .await;
         match result {
             Ok(finished) => {

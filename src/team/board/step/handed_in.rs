@@ -4,7 +4,7 @@
 
 use super::outcome::{StepOutcome, StepResult};
 use super::worker::StepWorker;
-use crate::team::board::deliverable;
+
 use crate::team::board::markdown::short_commit;
 use crate::team::board::task::HandedIn;
 use crate::team::workflow::{BlockReason, Event, Submission, Work};
@@ -28,18 +28,18 @@ impl StepWorker<'_> {
 
         let tree = repository.tree_of(&tip).await?;
         let author = handed_in.extras.person.as_deref().unwrap_or_default();
-        let settings = project.settings;
-        let change =
-            deliverable::inspect_and_commit(self.config, settings, repository, task, &tree, author)
-                .await
-                .map_err(|problem| BlockReason::NotTaken.because(problem))?;
+        let change = project
+            .inspection()
+            .inspect_and_commit(&tree, author)
+            .await
+            .map_err(|problem| BlockReason::NotTaken.because(problem))?;
         repository
             .set_ref(&task.commit_ref(), &change.commit)
             .await?;
 
         let work = Work {
             summary: handed_in.summary.clone(),
-            rebuttals: Vec::new(),
+            ..Work::default()
         };
         Ok(StepOutcome::Event(Event::Submitted(
             handed_in.person.clone(),

@@ -8,7 +8,7 @@
 use super::outcome::{StepOutcome, StepResult};
 use super::project::OpenProject;
 use super::worker::{StepWorker, TaskUpdate};
-use crate::team::board::{deliverable, documents, markdown};
+use crate::team::board::{documents, markdown};
 use crate::team::workflow::{Base, BlockReason, Event, PendingMerge, ReworkReason, first_red};
 
 /// People may commit faster than the checks run.
@@ -30,7 +30,7 @@ impl StepWorker<'_> {
         let Some(base) = &self.task.run.work.base else {
             return Err(BlockReason::Unproven.because("").into());
         };
-        let _merge_lock = self.locks.lock(&project.shared_path("merge")).await;
+        let _merge_lock = self.locks.lock(&project.folders().path("merge")).await;
 
         if let Some(pending) = pending
             && let MergeAttempt::Ended(outcome) = self.resume_merge(&project, base, pending).await?
@@ -58,7 +58,7 @@ impl StepWorker<'_> {
     pub async fn move_to_mended_base(&self, newest: String) -> StepResult<StepOutcome> {
         let project = self.open_project().await?;
         let (base, _) = self.base_and_commit()?;
-        let _merge_lock = self.locks.lock(&project.shared_path("merge")).await;
+        let _merge_lock = self.locks.lock(&project.folders().path("merge")).await;
         let (rebased, conflicts) = self.rebuild_on(&project, base, &newest).await?;
         let reason = if conflicts.is_empty() {
             ReworkReason::BaseMended
@@ -96,7 +96,8 @@ impl StepWorker<'_> {
         base: &Base,
     ) -> StepResult<MergeAttempt> {
         let repository = &project.repository;
-        let (old_tip, newest) = repository.fetch_newest(&base.branch).await?;
+        let state = repository.fetch_newest(&base.branch).await?;
+        let newest = state.newest;
         let (rebased, conflicts) = self.rebuild_on(project, base, &newest).await?;
         if !conflicts.is_empty() {
             let reason = ReworkReason::Conflict(conflicts);
@@ -134,9 +135,10 @@ impl StepWorker<'_> {
         }
 
         let pending = PendingMerge {
-            old: old_tip,
+            old: state.local,
             new: new_tip,
             checks,
+            diverged_from: state.diverged_from,
         };
         if self.store_event(Event::Merging(pending.clone())).await? == TaskUpdate::StepStopped {
             return Ok(MergeAttempt::Ended(StepOutcome::Unfinished));
@@ -190,15 +192,15 @@ impl StepWorker<'_> {
                 return Err(BlockReason::Git.because(detail).into());
             }
             repository.download(&format!("{commit}^")).await?;
-            let folder = project.shared_folder("merge");
+            let folder = project.folders().checkout("merge");
             let worktree = project.check_out(&folder, newest).await?;
             worktree.revert(commit).await?
         } else {
             let (_, commit) = self.base_and_commit()?;
             if base.commit == newest {
-                return Ok((commit.into(), Vec::new()));
+                return Ok((self.with_current_message(project).await?, Vec::new()));
             }
-            let folder = project.shared_folder("merge");
+            let folder = project.folders().checkout("merge");
             let worktree = project.check_out(&folder, newest).await?;
             worktree.cherry_pick(commit).await?
         };
@@ -222,18 +224,6 @@ impl StepWorker<'_> {
         let files = documents::files_for_merge(self.task, self.config, &log);
         let tree = project.repository.tree_with_files(commit, &files).await?;
         self.commit_tree(project, &tree, parent).await
-    }
-
-    async fn commit_tree(
-        &self,
-        project: &OpenProject<'_>,
-        tree: &str,
-        parent: &str,
-    ) -> StepResult<String> {
-        let author = deliverable::commit_author(self.task);
-        let message = deliverable::commit_message(self.task);
-        let repository = &project.repository;
-        Ok(repository.commit(tree, parent, &author, &message).await?)
     }
 
     /// Sends the work back to its author, as `commit` on the newer `base`. A revert has no author,

@@ -7,7 +7,7 @@ use super::project::OpenProject;
 use super::worker::StepWorker;
 use crate::config::{Config, MergeMode, Project};
 use crate::store::Result;
-use crate::team::board::{deliverable, merge_mode};
+use crate::team::board::merge_mode;
 use crate::team::workflow::{BlockReason, Event, MergePolicy, flags};
 
 impl StepWorker<'_> {
@@ -43,6 +43,7 @@ impl StepWorker<'_> {
         let settings = project.settings;
         if let Some(branch) = &settings.branch
             && *branch != base.branch
+            && !base.is_side_branch
         {
             let detail = format!(
                 "This task is built on {}, and the project's branch is {branch}. Set it back and \
@@ -54,8 +55,10 @@ impl StepWorker<'_> {
 
         let repository = &project.repository;
         let files = repository.changed_files(&base.commit, commit).await?;
-        let trusted_files = repository.trusted_files().await?;
-        let protected = deliverable::protected_files(self.config, settings, &files, &trusted_files)
+        let protected = project
+            .inspection()
+            .protected_files(&files)
+            .await
             .map_err(|problem| BlockReason::Denied.because(problem))?;
         Ok(MergePolicy {
             protected,

@@ -18,6 +18,10 @@ mod outcome;
 mod project;
 mod worker;
 
+// The task's base and its commit.
+mod base_choice;
+mod reword;
+
 // The project's checks.
 mod checks;
 
@@ -26,6 +30,7 @@ mod agent;
 mod bot_stage;
 mod brief;
 mod brief_diff;
+mod brief_repository;
 mod checkout;
 mod debate_stage;
 mod handed_in;

@@ -1,4 +1,4 @@
-//! A task's project with its repository, and the folders that all its tasks share.
+//! A task's project with its repository opened.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,14 +7,12 @@ use tokio::sync::OnceCell;
 
 use super::outcome::StepResult;
 use super::worker::StepWorker;
-use crate::base::random;
 use crate::config::Project;
 use crate::host::git::{self, Mirror, Repository, Worktree};
 use crate::host::workspace::Workspace;
+use crate::team::board::deliverable::Inspection;
+use crate::team::board::project_folders::ProjectFolders;
 use crate::team::workflow::BlockReason;
-
-/// How much of a project's name goes into the name of its folder.
-const MAX_FOLDER_NAME_CHARS: usize = 20;
 
 /// The project of a worker's task, with its repository opened.
 pub struct OpenProject<'a> {
@@ -42,13 +40,6 @@ impl StepWorker<'_> {
 }
 
 impl OpenProject<'_> {
-    /// The branch that tasks merge into, and its newest commit.
-    pub async fn newest_base(&self) -> StepResult<(String, String)> {
-        let branch = self.repository.base_branch(self.settings).await?;
-        let (_, commit) = self.repository.fetch_newest(&branch).await?;
-        Ok((branch, commit))
-    }
-
     /// False if there is no such branch.
     pub async fn is_on_branch(&self, commit: &str, branch: &str) -> git::Result<bool> {
         match self.repository.branch_tip(branch).await? {
@@ -57,27 +48,21 @@ impl OpenProject<'_> {
         }
     }
 
-    /// The relative path of a folder that all the project's tasks share. It also names its lock.
-    pub fn shared_path(&self, name: &str) -> String {
-        let safe_name: String = self
-            .settings
-            .name
-            .chars()
-            .filter(|c| c.is_alphanumeric())
-            .take(MAX_FOLDER_NAME_CHARS)
-            .collect();
-        let fingerprint = random::fingerprint(&self.settings.path.to_string_lossy());
-        format!("project/{safe_name}-{fingerprint:.6}/{name}")
+    pub fn folders(&self) -> ProjectFolders<'_> {
+        ProjectFolders {
+            home: &self.worker.config.home,
+            project: self.settings,
+        }
     }
 
-    pub fn shared_folder(&self, name: &str) -> Workspace {
-        let home = &self.worker.config.home;
-        Workspace::new(home, &self.shared_path(name), Vec::new())
-    }
-
-    pub fn cache_folder(&self, name: &str) -> PathBuf {
-        let home = &self.worker.config.home;
-        home.join("data/cache").join(self.shared_path(name))
+    pub fn inspection(&self) -> Inspection<'_> {
+        Inspection {
+            store: self.worker.store(),
+            config: self.worker.config,
+            project: self.settings,
+            repository: &self.repository,
+            task: self.worker.task,
+        }
     }
 
     /// The folder that a command must be able to read for git to work in a checkout.
@@ -87,12 +72,23 @@ impl OpenProject<'_> {
 
     /// Makes `folder` a clean checkout of `commit`.
     pub async fn check_out(&self, folder: &Workspace, commit: &str) -> StepResult<Worktree> {
+        self.check_out_keeping(folder, commit, &self.settings.keep)
+            .await
+    }
+
+    /// Of what `commit` lacks, only the folders `keep` stay.
+    pub async fn check_out_keeping(
+        &self,
+        folder: &Workspace,
+        commit: &str,
+        keep: &[String],
+    ) -> StepResult<Worktree> {
         folder
             .ensure_exists()
             .map_err(|problem| BlockReason::Git.because(problem))?;
         let worktree = self
             .repository
-            .clean_worktree(folder.root(), commit, &self.settings.keep)
+            .clean_worktree(folder.root(), commit, keep)
             .await?;
         worktree.attach_to_mirror().await?;
         Ok(worktree)

@@ -52,7 +52,7 @@ impl StepWorker<'_> {
         let merge = PendingMerge {
             old: parent.unwrap_or_default(),
             new,
-            checks: Vec::new(),
+            ..PendingMerge::default()
         };
         let deploys = self.deploys_after_merge(project.settings);
         Ok(Some(Event::FoundMerged { merge, deploys }))

@@ -74,6 +74,23 @@ impl StepWorker<'_> {
         Ok(())
     }
 
+    /// Stores the name of whoever asked for the task, for its commit. A message on Feishu has none.
+    pub async fn look_up_requester(&self) -> Result<()> {
+        let requester = self.task.details.requester.as_ref();
+        let Some(requester) = requester.filter(|person| person.name.is_none()) else {
+            return Ok(());
+        };
+        let chats = &self.supervisor.chats;
+        let name = chats.display_name(&self.task.place, requester).await?;
+        let set_name = |_: &mut BoardTransaction<'_, '_>, task: &mut Task| {
+            if let Some(requester) = &mut task.details.requester {
+                requester.name = Some(name.clone());
+            }
+        };
+        self.update_task(set_name, None).await?;
+        Ok(())
+    }
+
     /// Keeps the latest tool call in the stored task, and has the status card edited less and less
     /// often. It returns only if the job has lost its lease.
     pub async fn show_progress(&self) -> Result<()> {

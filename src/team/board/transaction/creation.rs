@@ -76,12 +76,14 @@ impl BoardTransaction<'_, '_> {
         let text = format!("Revert #{id}: {}", merged.details.title);
         let options = TaskOptions {
             project: merged.project.clone(),
+
             ..TaskOptions::default()
         };
         let mut request = TaskRequest::new(text, options, &merged.place);
         request.requester = person;
         let mut draft = self.draft(room, request).await?;
         draft.run = WorkflowRun::reverting(merge.new.clone());
+        draft.schedule.branch = merged.side_branch().map(String::from);
         let revert_id = self.insert(draft, None);
 
         merged.relations.reverted_by = Some(revert_id);
@@ -138,7 +140,7 @@ impl BoardTransaction<'_, '_> {
         if !request.is_for_backlog {
             self.check_capacity()?;
         }
-        let dependencies = &request.options.after;
+        let dependencies = request.options.after.clone();
         check_dependency_count(dependencies.len())?;
 
         // The task's brief will hold their results, so whoever asks must be able to see them.
@@ -148,10 +150,17 @@ impl BoardTransaction<'_, '_> {
                 Some(scope) => scope,
                 None => TaskScope::of_place(store, self.config, &request.place).await?,
             };
-            for &id in dependencies {
+            for id in dependencies {
                 let dependency = self.task(id).await?;
                 if !scope.includes_task(&dependency) {
                     return Err(TaskRefusal::NoTask(id).into());
+                }
+                // A follow-up stays in its project.
+                let mut names = room.projects.iter().map(|project| &project.name);
+                if request.options.project.is_none() {
+                    request.options.project = dependency
+                        .project
+                        .filter(|own| names.any(|name| name == own));
                 }
             }
         }

@@ -6,7 +6,7 @@ use crate::chat::{Card, access};
 use crate::config::Room;
 use crate::model::ledger::{spent_by_model, spent_on_task};
 use crate::store::Result;
-use crate::team::board::cards::{self, CardContext};
+use crate::team::board::cards::{self, BLOCKED_TEXT, CardContext, START_TEXT};
 use crate::team::board::task::{Task, TaskState};
 
 impl BoardTransaction<'_, '_> {
@@ -35,8 +35,18 @@ impl BoardTransaction<'_, '_> {
             outbox::post(self.transaction, &delivery);
             task.reporting.card_hash = fingerprint;
         }
+        let is_blocked_anew = added_cards.iter().any(|card| card.has_text(BLOCKED_TEXT));
+        if (is_blocked_anew || task.state() != TaskState::Blocked)
+            && let Some((slot, block)) = task.reporting.blocked_card.take()
+        {
+            let mut delivery = delivery(task, room.as_ref(), cards::answered_block(task, &block));
+            delivery.slot = Some(slot);
+            outbox::post(self.transaction, &delivery);
+        }
         for card in added_cards {
-            let delivery = delivery(task, room.as_ref(), context.complete(task, card));
+            let slot = take_slot(task, &card);
+            let mut delivery = delivery(task, room.as_ref(), context.complete(task, card));
+            delivery.slot = slot;
             outbox::post(self.transaction, &delivery);
         }
         Ok(())
@@ -65,6 +75,21 @@ impl BoardTransaction<'_, '_> {
             leads: access::leads(store, self.config).await?,
         })
     }
+}
+
+/// START is edited when the order is revised, and BLOCKED when it has been answered.
+fn take_slot(task: &mut Task, card: &Card) -> Option<String> {
+    if card.has_text(START_TEXT) {
+        return Some(format!("task:{}:start", task.slug));
+    }
+    let block = task
+        .run
+        .block
+        .clone()
+        .filter(|_| card.has_text(BLOCKED_TEXT))?;
+    let slot = format!("task:{}:blocked:{}", task.slug, task.reporting.log_length);
+    task.reporting.blocked_card = Some((slot.clone(), block));
+    Some(slot)
 }
 
 fn delivery(task: &Task, room: Option<&Room>, card: Card) -> Delivery {

@@ -17,6 +17,7 @@ use crate::team::board::task::{
 use crate::team::workflow::WorkflowRun;
 
 const MAX_REQUEST_CHARS: usize = 16_000;
+const MAX_BRANCH_CHARS: usize = 250;
 const MAX_TITLE_CHARS: usize = 80;
 
 /// How a task is to be done, as it was typed. The room supplies what is left out.
@@ -29,6 +30,8 @@ pub struct TaskOptions {
     pub owner: Option<String>,
     /// The tasks to wait for.
     pub after: Vec<TaskId>,
+    /// The branch to build on and merge into.
+    pub branch: Option<String>,
     pub priority: i32,
 }
 
@@ -39,6 +42,8 @@ pub struct TaskRequest {
     pub place: Place,
     pub requester: Option<Person>,
     pub attached: Vec<Attachments>,
+    /// The chat's latest messages, for the order stage.
+    pub discussion: String,
     /// The task waits in the backlog until somebody starts it.
     pub is_for_backlog: bool,
     /// The tasks that it may depend on. By default they are those that its place can see.
@@ -53,6 +58,7 @@ impl TaskRequest {
             place: place.clone(),
             requester: None,
             attached: Vec::new(),
+            discussion: String::new(),
             is_for_backlog: false,
             scope: None,
         }
@@ -64,6 +70,11 @@ impl TaskRequest {
         let options = self.options;
         let project = choose_project(room, normalize(options.project))?;
         let run = new_run(config, room, project, normalize(options.workflow))?;
+        let branch = check_branch(config, &run.workflow, options.branch)?;
+        let mut discussion = self.discussion;
+        if !run.workflow.has_order_stage() {
+            discussion.clear();
+        }
         let lane = normalize(options.lane);
         let candidates = owner_candidates(config, room, lane.as_deref())?;
         let owner = match normalize(options.owner) {
@@ -89,6 +100,7 @@ impl TaskRequest {
                 title: title_of(&self.text),
                 request: self.text.trim().into(),
                 attached: self.attached,
+                discussion,
                 requester: self.requester,
                 comments: Vec::new(),
                 metadata: BTreeMap::new(),
@@ -100,6 +112,8 @@ impl TaskRequest {
                 waits_for: options.after.clone(),
                 depends_on: options.after,
                 acknowledged_dependencies: Vec::new(),
+                branch,
+                merge_turn: None,
             },
             relations: Relations::default(),
             lifecycle: Lifecycle {
@@ -127,6 +141,27 @@ pub(super) fn check_length(text: &str, max_chars: usize) -> Result<(), TaskRefus
         return Err(TaskRefusal::Length(max_chars));
     }
     Ok(())
+}
+
+fn check_branch(
+    config: &Config,
+    workflow: &Workflow,
+    typed: Option<String>,
+) -> Result<Option<String>, TaskRefusal> {
+    let typed = typed.unwrap_or_default();
+    let branch = typed.trim().trim_matches('`');
+    if branch.is_empty() {
+        return Ok(None);
+    }
+    check_length(branch, MAX_BRANCH_CHARS)?;
+    let has_checkout = workflow.bot_stages().any(|stage| stage.checkout);
+    if !has_checkout && !needs_project(config, workflow) {
+        return Err(TaskRefusal::Invalid(format!(
+            "The workflow {} checks nothing out, so it cannot start from a branch.",
+            workflow.name
+        )));
+    }
+    Ok(Some(branch.into()))
 }
 
 /// Puts a typed name in lower case. A blank one counts as none.

@@ -9,7 +9,7 @@ use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::chat::settings::lead_bot_at;
 use crate::chat::{Epochs, access};
-use crate::config::workflow::SubmissionKind;
+
 use crate::config::{Actor, TaskId};
 use crate::team::board::job::BoardJob;
 use crate::team::board::task::{BoardStatus, Dispatch, Task, TaskState};
@@ -17,7 +17,8 @@ use crate::team::board::{cards, documents, roles};
 use crate::team::workflow::{BlockReason, Event, Question, Step};
 
 impl BoardTransaction<'_, '_> {
-    pub(super) async fn schedule(&mut self) -> Result<()> {
+    /// Closing does this too. Call it before only to see what comes of the changes.
+    pub async fn schedule(&mut self) -> Result<()> {
         loop {
             while let Some(id) = self.to_advance.pop_first() {
                 self.advance(id).await?;
@@ -115,7 +116,10 @@ impl BoardTransaction<'_, '_> {
     }
 
     /// Does the task's next step if it needs no worker, and otherwise makes the task ready for one.
-    async fn begin_step(&mut self, task: Task) -> Result<()> {
+    async fn begin_step(&mut self, mut task: Task) -> Result<()> {
+        if matches!(task.run.step(), Step::Merge(_)) && task.schedule.merge_turn.is_none() {
+            task.schedule.merge_turn = Some(self.index.next_merge_turn());
+        }
         match task.run.step() {
             Step::Ask(question) => {
                 let status = BoardStatus::AwaitingApproval {
@@ -159,6 +163,14 @@ impl BoardTransaction<'_, '_> {
             // A subtask whose work stays on its branch is reported when its parent ends.
             let is_reported_later = dependency.relations.parent == Some(task.id)
                 && dependency.state() != TaskState::Cancelled;
+            // A task that has yet to choose its base can start from the other's branch.
+            let can_follow = dependency.is_left_on_branch()
+                && dependency.project == task.project
+                && task.run.work.base.is_none();
+
+            if can_follow && !acknowledged.contains(&id) {
+                acknowledged.push(id);
+            }
             if !dependency.can_be_built_on() && !is_reported_later && !acknowledged.contains(&id) {
                 unusable.push(id);
             }
@@ -177,6 +189,7 @@ impl BoardTransaction<'_, '_> {
         let request = ApprovalRequest {
             identity: &format!("task {} {}", task.slug, task.run.step_version),
             subject: ApprovalSubject::Task {
+                task: Some(task.id),
                 queue,
                 job,
                 grant: None,
@@ -204,7 +217,7 @@ impl BoardTransaction<'_, '_> {
         };
 
         // If a work order is to come, the start is announced with its acceptance criteria.
-        if !task.lifecycle.has_started && !has_order_stage(&task) {
+        if !task.lifecycle.has_started && !task.run.workflow.has_order_stage() {
             self.add_card(&task, cards::start(&task));
         }
         task.lifecycle.has_started = true;
@@ -296,9 +309,4 @@ fn keeps_its_status(task: &Task) -> bool {
         }
         _ => false,
     }
-}
-
-fn has_order_stage(task: &Task) -> bool {
-    let mut stages = task.run.workflow.bot_stages();
-    stages.any(|stage| stage.submission_kind == SubmissionKind::Order)
 }

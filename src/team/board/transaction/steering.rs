@@ -95,19 +95,13 @@ impl BoardTransaction<'_, '_> {
         Ok(())
     }
 
-    /// Lets a blocked task go on where it was. An `answer` is added to its work order.
-    pub async fn unblock(&mut self, id: TaskId, by: &str, answer: &str) -> Result<()> {
+    /// Lets a blocked task go on where it was. An `answer` that is not blank is added to its work order.
+    pub async fn unblock(&mut self, id: TaskId, answer: Comment) -> Result<()> {
         if self.task(id).await?.state() != TaskState::Blocked {
             return Err(TaskRefusal::NotBlocked(id).into());
         }
-        if !answer.trim().is_empty() {
-            let comment = Comment {
-                by: by.into(),
-                text: answer.into(),
-                is_amendment: true,
-                attached: None,
-            };
-            self.comment(id, comment).await?;
+        if !answer.text.trim().is_empty() {
+            self.comment(id, answer).await?;
         }
 
         let mut task = self.task(id).await?;

@@ -61,6 +61,7 @@ impl BoardTransaction<'_, '_> {
         let mut ids = Vec::new();
         for (mut child, spec) in children.into_iter().zip(specs) {
             child.relations.parent = Some(parent_id);
+            child.schedule.branch.clone_from(&parent.schedule.branch);
             child.relations.defers_publication = defers_publication;
             child.schedule.depends_on = sibling_dependencies(spec, &ids);
             child.schedule.waits_for = child.schedule.depends_on.clone();

@@ -91,7 +91,8 @@ async fn a_task_is_stored_as_one_flat_object_with_stable_keys() {
     let keys = "id slug board title request attached place by project lane owner priority after \
                 waits_for parent family tasks_made forgiven comments metadata created \
                 left_backlog ended reverted_by run status pause step refreshes children excused \
-                was_blocked handed_in holds_publication has_started shown log_length";
+                was_blocked handed_in holds_publication has_started shown log_length discussion \
+                branch merge_turn blocked_card";
     let fixture = Fixture::new();
     fixture.add_many(1, false).await;
 

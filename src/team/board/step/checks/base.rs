@@ -1,31 +1,46 @@
 //! Checks a task's base: before any model is called, and again for as long as it is red.
 
 use super::command::cannot_verify;
+use super::environment::SetupResult;
 use crate::team::board::step::outcome::{StepOutcome, StepResult};
 use crate::team::board::step::worker::StepWorker;
-use crate::team::workflow::{Base, Event, Step};
+use crate::team::workflow::{Base, BlockReason, Event, Step};
 
 impl StepWorker<'_> {
     /// Chooses the task's base, and finds out whether it can be checked at all.
     pub async fn prepare_base(&self) -> StepResult<Base> {
         let project = self.open_project().await?;
-        let (branch, commit) = project.newest_base().await?;
+        let mut base = self.choose_base(&project).await?;
         project.require_sandbox().await?;
-
-        let mut red = None;
-        if self.task.run.reverts.is_none() {
-            red = project.verify_base(&commit).await?.red().cloned();
+        let repository = &project.repository;
+        repository.check_for_obstacles(&base.commit).await?;
+        let is_reviewed = !base.is_side_branch;
+        let empty_submodules = repository
+            .fetch_submodules(&base.commit, is_reviewed)
+            .await?;
+        self.look_up_requester().await?;
+        if self.task.run.reverts.is_some() {
+            return Ok(base);
         }
-        if let Some(red) = &red
+
+        base.red = project.verify_base(&base.commit).await?.red().cloned();
+        if base.red.is_some() && !empty_submodules.is_empty() {
+            let detail = format!(
+                "The base fails its checks, and these submodules cannot be fetched. Run `git \
+                 submodule update --init --recursive` in the project.\n{}",
+                empty_submodules.join("\n")
+            );
+            return Err(BlockReason::Git.because(detail).into());
+        }
+        if let Some(red) = &base.red
             && project.is_environment_failure(red)
         {
             return Err(cannot_verify(red));
         }
-        Ok(Base {
-            branch,
-            commit,
-            red,
-        })
+        match project.prepare_environment(&base, &base.commit).await? {
+            SetupResult::Prepared(_) => Ok(base),
+            SetupResult::Failed(red) => Err(cannot_verify(&red)),
+        }
     }
 
     /// Somebody may have mended the settings or the machine since the base was red. The step then
@@ -54,7 +69,7 @@ impl StepWorker<'_> {
             return Ok(None);
         }
         let project = self.open_project().await?;
-        let (_, newest) = project.repository.fetch_newest(&base.branch).await?;
+        let newest = project.repository.fetch_newest(&base.branch).await?.newest;
         if newest == base.commit || project.verify_base(&newest).await?.red().is_some() {
             return Ok(None);
         }

@@ -13,7 +13,7 @@ use crate::host::sandbox::{FinishedCommand, SandboxKind};
 use crate::host::workspace::Workspace;
 use crate::team::board::step::outcome::{StepError, StepResult};
 use crate::team::board::step::project::OpenProject;
-use crate::team::board::{markdown, project_command};
+use crate::team::board::{copied_files, markdown, project_command};
 use crate::team::workflow::{BlockReason, Check};
 
 const MAX_SHOWN_COMMAND_CHARS: usize = 80;
@@ -104,9 +104,9 @@ impl OpenProject<'_> {
     /// Copies in the untracked files that the project lists, and runs `setup`. Returns the command
     /// that failed, if one did.
     pub async fn set_up(&self, place: RunPlace<'_>) -> StepResult<Option<Check>> {
-        if !self.settings.copy.is_empty() {
-            self.copy_untracked_files(place).await?;
-        }
+        copied_files::copy_into(place.folder, self.settings, &self.repository, place.commit)
+            .await
+            .map_err(|problem| BlockReason::CannotVerify.because(format!("copy: {problem}")))?;
         for command in &self.settings.setup {
             let check = self.run(place, command).await?;
             if !check.is_green() {
@@ -114,20 +114,6 @@ impl OpenProject<'_> {
             }
         }
         Ok(None)
-    }
-
-    async fn copy_untracked_files(&self, place: RunPlace<'_>) -> StepResult<()> {
-        let patterns = &self.settings.copy;
-        let files = self
-            .repository
-            .untracked_files(patterns, place.commit)
-            .await?;
-        let source = self.settings.path.clone();
-        let target = place.folder.clone();
-        let copy = move || {
-            project_command::copy_files(&source, &files, &target).map_err(std::io::Error::other)
-        };
-        on_disk("copy", copy).await
     }
 
     pub(super) async fn run(&self, place: RunPlace<'_>, command: &str) -> StepResult<Check> {
@@ -154,21 +140,34 @@ impl OpenProject<'_> {
         let readable: [PathBuf; 1] = [self.mirror_git_folder()];
         let network = self.network().await?;
         let RunPlace { folder, cache, .. } = place;
-        let mut spec =
-            project_command::spec(self.settings, script, folder, &readable, cache, &network);
+        let settings = self.settings;
+        let is_setup = settings.setup.iter().any(|setup| setup == command);
+        let is_verify = settings.verify.iter().any(|verify| verify == command);
+        // A reviewer's case begins where the reviewer's terminal does, at the top.
+        let script = if is_setup || is_verify {
+            settings.in_folder(script)
+        } else {
+            script.into()
+        };
+        let mut spec = project_command::spec(settings, &script, folder, &readable, cache, &network);
         // The usual time of `setup` is not known, so it keeps the project's limit.
-        let is_setup = self.settings.setup.iter().any(|setup| setup == command);
+
         if let Some(timeout) = place.failure_timeout
             && !is_setup
         {
             spec.timeout = spec.timeout.min(timeout);
         }
         let sandbox = &worker.supervisor.services.sandbox;
-        let finished = sandbox
+        let mut finished = sandbox
             .run(worker.config.harness.sandbox, spec)
             .await
             .map_err(|error| BlockReason::CannotVerify.because(format!("{command}: {error}")))?;
 
+        // A bot's code could otherwise find out which files the machine has.
+        let base = worker.task.run.work.base.as_ref();
+        if base.is_some_and(|base| base.commit != place.commit) || place.failure_timeout.is_some() {
+            finished.hidden_paths.clear();
+        }
         if place.failure_timeout.is_none() {
             self.stop_if_sandbox_interfered(command, &finished).await?;
         }

@@ -7,6 +7,7 @@
 
 // Running commands in the project's lasting checkout.
 mod command;
+mod environment;
 mod results;
 mod sandbox_limits;
 mod shared_checkout;
@@ -30,4 +31,5 @@ mod base;
 mod cases;
 mod verify;
 
-pub use self::command::RunPlace;
+pub use self::command::{RunPlace, cannot_verify};
+pub use self::environment::SetupResult;

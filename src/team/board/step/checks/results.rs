@@ -10,14 +10,16 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::command::on_disk;
 use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::config::Network;
+use crate::team::board::copied_files;
 use crate::team::board::step::outcome::StepResult;
 use crate::team::board::step::project::OpenProject;
+use crate::team::workflow::BlockReason;
 
 /// A project keeps this many results. The oldest are removed first.
 const MAX_RESULTS: usize = 300;
@@ -63,7 +65,7 @@ impl OpenProject<'_> {
             .conditions
             .get_or_try_init(|| self.describe_conditions());
         let name = random::fingerprint(&format!("{} {subject}", conditions.await?));
-        Ok(self.cache_folder("results").join(name))
+        Ok(self.folders().cache("results").join(name))
     }
 
     /// A fingerprint of everything but the commit that decides what the checks do.
@@ -84,12 +86,15 @@ impl OpenProject<'_> {
         let sandbox = &self.worker.supervisor.services.sandbox;
         let limits = &self.worker.config.harness.sandbox;
 
+        let copied = copied_files::describe(settings, &self.repository).await;
         let conditions = json!({
             "gateway": env!("CARGO_PKG_VERSION"),
             "setup": settings.setup,
             "verify": settings.verify,
             "env": variables,
-            "copy": self.describe_copied_files().await?,
+            "folder": settings.folder.to_string_lossy(),
+        "read": format!("{:?}", settings.env.files),
+        "copy": copied.map_err(|problem| BlockReason::CannotVerify.because(problem))?,
             "keep": settings.keep,
             "tests": settings.tests,
             "timeout": settings.timeout,
@@ -99,28 +104,6 @@ impl OpenProject<'_> {
             "machine": sandbox.fingerprint().await,
         });
         Ok(random::fingerprint(&conditions.to_string()))
-    }
-
-    async fn describe_copied_files(&self) -> StepResult<Vec<Value>> {
-        if self.settings.copy.is_empty() {
-            return Ok(Vec::new());
-        }
-        let files = self
-            .repository
-            .untracked_files(&self.settings.copy, "HEAD")
-            .await?;
-        let root = self.settings.path.clone();
-        let describe = move || {
-            let mut descriptions = Vec::new();
-            for file in files {
-                if let Ok(metadata) = root.join(&file).metadata() {
-                    let modified = format!("{:?}", metadata.modified()?);
-                    descriptions.push(json!([file, metadata.len(), modified]));
-                }
-            }
-            Ok(descriptions)
-        };
-        on_disk("copy", describe).await
     }
 }
 

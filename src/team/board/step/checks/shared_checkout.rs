@@ -12,17 +12,16 @@ use std::sync::Arc;
 use tokio::sync::OwnedRwLockWriteGuard;
 
 use super::command::{RunPlace, on_disk};
+use crate::base::random;
 use crate::host::git::Worktree;
 use crate::host::restore_points::RestorePoints;
 use crate::host::workspace::{Workspace, sha256_hex};
+use crate::team::board::project_folders::CHECKS_FOLDER;
 use crate::team::board::step::outcome::StepResult;
 use crate::team::board::step::project::OpenProject;
 use crate::team::workflow::BlockReason;
 
-const NAME: &str = "verify";
 const MAX_COMPARED_BYTES: u64 = 4 << 20;
-/// It is not copied to a bot, whose own package cache would make Cargo build it all again.
-const CARGO_BUILD_FOLDER: &str = "target";
 
 /// A project's checkout for checks, locked for one worker until this is dropped.
 pub struct SharedCheckout<'a> {
@@ -56,56 +55,21 @@ impl OpenProject<'_> {
     pub(super) async fn lock_checkout(&self) -> SharedCheckout<'_> {
         SharedCheckout {
             project: self,
-            folder: self.shared_folder(NAME),
-            cache: self.cache_folder(NAME),
-            restore_points: self.restore_points(),
-            lock: Arc::new(self.worker.locks.lock(&self.shared_path(NAME)).await),
-        }
-    }
-
-    /// Gives a bot's checkout of `commit` its own copy of the kept folders that the checks have
-    /// made, so that `setup` finds its work done. If that fails, `setup` only takes longer.
-    pub async fn share_kept_folders(&self, folder: &Workspace, commit: &str) -> StepResult<()> {
-        let Some(worktree) = self.repository.find_worktree(folder.root()) else {
-            return Ok(());
-        };
-        let mut kept = Vec::new();
-        for name in &self.settings.keep {
-            if name != CARGO_BUILD_FOLDER && worktree.leaves_out(name).await? {
-                kept.push(name.clone());
-            }
-        }
-        if kept.is_empty() {
-            return Ok(());
-        }
-        let Some(point) = self.nearest_point(commit).await else {
-            return Ok(());
-        };
-
-        let points = self.restore_points();
-        let root = folder.root().to_owned();
-        let export = move || {
-            if let Err(error) = points.export(&point, &kept, &root) {
-                tracing::info!(%error, "a bot's folder is set up from nothing");
-            }
-            Ok(())
-        };
-        on_disk("copying the kept folders", export).await
-    }
-
-    fn restore_points(&self) -> RestorePoints {
-        RestorePoints {
-            folder: self.cache_folder("restore-points"),
-            roots: vec![
-                self.shared_folder(NAME).root().into(),
-                self.cache_folder(NAME),
-            ],
+            folder: self.folders().checkout(CHECKS_FOLDER),
+            cache: self.folders().cache(CHECKS_FOLDER),
+            restore_points: self.folders().restore_points(),
+            lock: Arc::new(
+                self.worker
+                    .locks
+                    .lock(&self.folders().path(CHECKS_FOLDER))
+                    .await,
+            ),
         }
     }
 
     /// The newest commit in the history of `commit` that has a restore point.
     async fn nearest_point(&self, commit: &str) -> Option<String> {
-        let names = self.restore_points().names();
+        let names = self.folders().restore_points().names();
         if names.iter().any(|name| name == commit) {
             return Some(commit.into());
         }
@@ -143,9 +107,23 @@ impl SharedCheckout<'_> {
 
     /// Makes it a clean checkout of `commit`.
     pub async fn open(&self, commit: &str) -> StepResult<Worktree> {
+        self.forget_other_setups().await?;
         self.restore(self.project.nearest_point(commit).await)
             .await?;
         self.project.check_out(&self.folder, commit).await
+    }
+
+    /// A `setup` that skips what is installed already would take another command's work for its own,
+    /// or that of another version of its tools.
+    async fn forget_other_setups(&self) -> StepResult<()> {
+        let setup = &self.project.settings.setup;
+        if setup.is_empty() {
+            return Ok(());
+        }
+        let sandbox = &self.project.worker.supervisor.services.sandbox;
+        let recipe = random::fingerprint(&format!("{setup:?} {}", sandbox.fingerprint().await));
+        let points = self.restore_points.clone();
+        on_disk("cleaning the checkout", move || points.use_recipe(&recipe)).await
     }
 
     /// Makes it a checkout of `commit` with `edits`.
@@ -191,12 +169,26 @@ impl SharedCheckout<'_> {
     /// Saves the state under `name`, and returns whether that worked. If it did not, later runs
     /// only have more to build.
     pub async fn save(&self, name: &str) -> bool {
-        let points = self.restore_points.clone();
         let name = name.to_owned();
+        self.save_with(move |points| points.save(&name)).await
+    }
+
+    /// Saves `paths` and the cache, for copies in other checkouts.
+    pub async fn save_part(&self, name: &str, paths: Vec<String>) -> bool {
+        let name = name.to_owned();
+        self.save_with(move |points| points.save_part(&name, &paths))
+            .await
+    }
+
+    async fn save_with(
+        &self,
+        save: impl FnOnce(&RestorePoints) -> std::io::Result<()> + Send + 'static,
+    ) -> bool {
+        let points = self.restore_points.clone();
         let lock = self.lock.clone();
         let saving = tokio::task::spawn_blocking(move || {
             let _lock = lock;
-            points.save(&name)
+            save(&points)
         });
         let result = saving.await.unwrap_or_else(|error| Err(error.into()));
         if let Err(error) = &result {

@@ -1,0 +1,147 @@
+//! Handles a reply to one of a task's cards: it answers a block, adds to an open task, or starts a
+//! follow-up of one that is done.
+
+use super::decision::Disposition;
+use super::handler::MessageHandler;
+use crate::api::commands::{self, Command};
+use crate::config::{Room, TaskId};
+use crate::store::Result;
+use crate::team::board::{TaskOptions, TaskState};
+
+/// A reply to DONE that has only such words asks for nothing.
+const COURTESIES: &str = "thanks thank you thx ty ok okay k good great nice cool perfect awesome \
+                          excellent well done job work lgtm looks got it a lot very much so many \
+                          all team bots cheers noted yes yay works now that this is to me";
+const CHINESE_COURTESIES: &str = "谢谢 多谢 感谢 辛苦 收到 不错 可以 没问题 明白 知道 了解 漂亮 厉害 \
+                                  完美 给力 大家 你们 干得 做得 非常 好 棒 赞 行 嗯 太 很 的 了 啦 \
+                                  哈 啊 呀 你 真 牛";
+
+/// What a reply to a task's card does.
+#[derive(Debug, PartialEq)]
+enum Effect {
+    Unblock,
+    Comment,
+    FollowUp,
+}
+
+/// Returns `None` if the message is no such reply, or is one for the bots to read.
+pub async fn handle(handler: &mut MessageHandler<'_>, room: &Room) -> Result<Option<Disposition>> {
+    if !handler.message.can_be_task_comment() {
+        return Ok(None);
+    }
+    let Some((id, card)) = handler.context.task_replied_to().await? else {
+        return Ok(None);
+    };
+    let Ok(task) = handler.context.visible_task(id).await? else {
+        return Ok(None);
+    };
+    let Some(effect) = effect_of(&card, task.state(), handler.message.words()) else {
+        return Ok(None);
+    };
+
+    if handler.is_stale() {
+        return Ok(Some(handler.skip_as_stale().await?));
+    }
+    if effect != Effect::Comment && handler.was_overtaken() {
+        return Ok(Some(handler.skip_as_overtaken().await?));
+    }
+    apply(handler, room, id, effect).await?;
+    handler.finish();
+    Ok(Some(Disposition::Handled))
+}
+
+async fn apply(
+    handler: &mut MessageHandler<'_>,
+    room: &Room,
+    id: TaskId,
+    effect: Effect,
+) -> Result<()> {
+    let context = &mut handler.context;
+    let text = handler.message.words();
+    let reply = match effect {
+        // During a halt the answer is kept, and the task stays blocked.
+        Effect::Unblock if context.halt_notice().is_none() => {
+            commands::act_on_task(context, Command::Unblock, id, text).await?
+        }
+        Effect::Unblock | Effect::Comment => {
+            commands::act_on_task(context, Command::Comment, id, text).await?
+        }
+        Effect::FollowUp => {
+            let options = TaskOptions {
+                after: vec![id],
+                ..TaskOptions::default()
+            };
+            commands::start_task(context, room, options, text).await?
+        }
+    };
+    if let Some(reply) = reply {
+        handler.reply(reply);
+    }
+    Ok(())
+}
+
+/// `card` is the key of the card's text. The status card always shows how the task stands now.
+fn effect_of(card: &str, state: TaskState, text: &str) -> Option<Effect> {
+    match (state, card) {
+        (TaskState::Blocked, "task_blocked" | "task_card") => Some(Effect::Unblock),
+        (TaskState::Done | TaskState::Unverified, "task_done" | "task_card") => {
+            asks_for_work(text).then_some(Effect::FollowUp)
+        }
+        _ if state.has_ended() => None,
+        _ => Some(Effect::Comment),
+    }
+}
+
+/// A question goes to the bots, who answer it or start the follow-up themselves.
+fn asks_for_work(text: &str) -> bool {
+    let text = text.trim().to_lowercase();
+    if text.ends_with(['?', '？', '吗', '呢']) {
+        return false;
+    }
+    // Feishu spells an emoji as its name in brackets.
+    let pieces = text.split('[').map(|piece| match piece.split_once(']') {
+        Some((_name, rest)) => rest,
+        None => piece,
+    });
+    let mut rest: String = pieces.collect();
+    for courtesy in CHINESE_COURTESIES.split(' ') {
+        rest = rest.replace(courtesy, " ");
+    }
+    let mut words = rest.split(|c: char| !c.is_alphabetic());
+    words.any(|word| !word.is_empty() && !COURTESIES.split(' ').any(|known| known == word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_card_and_the_state_decide_what_a_reply_does() {
+        use TaskState::{Blocked, Cancelled, Done, Running};
+        let cases = [
+            ("task_blocked", Blocked, "go on", Some(Effect::Unblock)),
+            ("task_step", Blocked, "use v2", Some(Effect::Comment)),
+            ("task_blocked", Running, "use v2", Some(Effect::Comment)),
+            (
+                "task_done",
+                Done,
+                "Thanks. Log it too",
+                Some(Effect::FollowUp),
+            ),
+            (
+                "task_done",
+                Done,
+                "好的，再加上日志",
+                Some(Effect::FollowUp),
+            ),
+            ("task_done", Done, "Great work, thanks! 👍 +1", None),
+            ("task_done", Done, "收到，辛苦了[送心]", None),
+            ("task_done", Done, "why two retries?", None),
+            ("task_step", Done, "log it too", None),
+            ("task_card", Cancelled, "log it too", None),
+        ];
+        for (card, state, text, expected) in cases {
+            assert_eq!(effect_of(card, state, text), expected, "{card} {text}");
+        }
+    }
+}
