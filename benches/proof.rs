@@ -23,6 +23,8 @@ use trio::{Assignment, Checks, Outcome, Trio, git, output_of};
 /// many seconds more.
 const MAX_SUITE_RUNS: f64 = 4.0;
 const MAX_EXTRA_SECONDS: f64 = 3.0;
+/// The target for making a bot's folder ready in a warm task.
+const MAX_STAGE_START_SECONDS: f64 = 1.0;
 
 /// How often the suite is timed outside the gateway.
 const SUITE_SAMPLES: usize = 5;
@@ -192,8 +194,9 @@ async fn add_function(trio: &mut Trio, project: &Project, number: u32) -> Outcom
 
 fn report(warm: &[Outcome], suite_seconds: f64) {
     let total = |task: &Outcome| task.elapsed.as_secs_f64();
-    let cases = |task: &Outcome| logged_seconds(task, "the cases took");
-    let setups = |task: &Outcome| logged_seconds(task, "a bot's folder took");
+    let cases = |task: &Outcome| logged_seconds(task, "the cases took").sum::<f64>();
+    let slowest_start =
+        |task: &Outcome| logged_seconds(task, "a bot's folder took").fold(0.0, f64::max);
     let rest = |task: &Outcome| total(task) - cases(task) - MAX_SUITE_RUNS * suite_seconds;
     let runs: Vec<_> = warm
         .iter()
@@ -204,8 +207,8 @@ fn report(warm: &[Outcome], suite_seconds: f64) {
     println!("  a warm task: {:.2} s", median(warm.iter().map(total)));
     println!("    the cases: {:.2} s", median(warm.iter().map(cases)));
     println!(
-        "    `setup` in the bots' own folders: {:.2} s",
-        median(warm.iter().map(setups))
+        "    the slowest start of a stage: {:.2} s (at most {MAX_STAGE_START_SECONDS})",
+        median(warm.iter().map(slowest_start))
     );
     println!(
         "  without the cases and {MAX_SUITE_RUNS} runs: {:.2} s (at most {MAX_EXTRA_SECONDS})",
@@ -213,21 +216,25 @@ fn report(warm: &[Outcome], suite_seconds: f64) {
     );
 
     // A reworded log line must not pass for a task that cost nothing.
-    for message in ["running the checks", "the cases took"] {
+    for message in [
+        "running the checks",
+        "the cases took",
+        "a bot's folder took",
+    ] {
         let is_logged = warm.iter().all(|task| task.log.contains(message));
         assert!(is_logged, "the figures are void: {message:?} is not logged");
     }
 }
 
-/// The sum of the field `millis` over the task's log lines that hold `message`, in seconds.
-fn logged_seconds(task: &Outcome, message: &str) -> f64 {
-    let mut millis = 0.0;
-    for line in task.log.lines().filter(|line| line.contains(message)) {
+/// The field `millis` of each of the task's log lines that hold `message`, in seconds.
+fn logged_seconds(task: &Outcome, message: &str) -> impl Iterator<Item = f64> {
+    let lines = task.log.lines().filter(move |line| line.contains(message));
+    lines.map(|line| {
         let mut words = line.split_whitespace();
         let field = words.find_map(|word| word.strip_prefix("millis="));
-        millis += field.expect(line).parse::<f64>().expect(line);
-    }
-    millis / 1000.0
+        let millis: f64 = field.expect(line).parse().expect(line);
+        millis / 1000.0
+    })
 }
 
 fn median(values: impl Iterator<Item = f64>) -> f64 {

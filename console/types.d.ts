@@ -81,6 +81,7 @@ export type Task = Amount & {
   block: { why: string; detail: string } | null;
   branch: string | null;
   merged: string | null;
+  troubles: { kind: string; detail?: string }[];
   findings: { severity: string; open: boolean }[];
 };
 export type Check = { command: string; commit: string; exit: number | null; millis: number; output: string };

@@ -71,8 +71,8 @@ const WORDS = {
   test_and_save: ["Test and save", "测试并保存"],
   offer: ["Let the team work on {0}?", "让团队处理 {0} 吗？"],
   offer_hint: [
-    "Bots can then read it, and tasks merge into it once its checks pass. The commands are tried in the sandbox first.",
-    "机器人将可以阅读它；检查通过后，任务才会合并进去。这些命令会先在沙箱中试运行。",
+    "Bots can then read it, and tasks merge into it once its checks pass. Each line is a command of its own, and is tried first.",
+    "机器人将可以阅读它；检查通过后，任务才会合并进去。每行是一条独立的命令，保存前会先试运行。",
   ],
   setup_command: ["The command that installs its dependencies", "安装依赖的命令"],
   save_anyway: ["Save all the same", "仍然保存"],

@@ -166,7 +166,7 @@ fn describe_project(project: &Project, mode: AgentMode) -> String {
         facts.push(format!(
             "Your checkout is set up already. Run `{}` only after a change to the dependencies, or \
              to source that it builds.",
-            project.setup.join(" && ")
+            project.setup.join("`, then `")
         ));
     }
     if let Some(guide) = project.contributing_guide() {

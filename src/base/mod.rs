@@ -11,15 +11,29 @@ pub mod secret;
 pub mod text;
 pub mod time;
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+const LOCK_RETRY_DELAY: Duration = Duration::from_millis(10);
 
 /// Locks a mutex and ignores poisoning, so that a panic in one task does not spread to others.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Waits to hold `file` alone among all processes, until it is dropped.
+pub async fn lock_file(file: File) -> io::Result<File> {
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_RETRY_DELAY).await,
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
+    }
 }
 
 /// Removes a folder if it exists, even if it holds read-only folders, as Go's module cache does.

@@ -87,7 +87,7 @@ pub use self::routine::{
 };
 pub use self::runtime::{AgentPreset, Runtime, RuntimeKind, Runtimes, agent_settings};
 pub use self::schedule::{InvalidSchedule, Schedule};
-pub use self::secrets::is_credential_name;
+
 pub use self::skill::{MAX_SKILLS, Skill, SkillContent};
 use self::source::Source;
 pub use self::source::parse_literal;

@@ -4,11 +4,11 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-const MANIFESTS: &str = "package.json pyproject.toml setup.py Cargo.toml go.mod pom.xml build.gradle \
-                         build.gradle.kts";
+const MANIFESTS: &str = "package.json pyproject.toml setup.py Cargo.toml go.mod pom.xml \
+                         build.gradle build.gradle.kts";
 
-/// Splits a canonical `path` into the top of its repository and the folder below that. A folder that
-/// no repository tracks is a top of its own.
+/// Splits a canonical `path` into the top of its repository and the folder below that. A folder
+/// that no repository tracks is a top of its own.
 pub fn split(path: &Path, user_home: Option<&Path>) -> (PathBuf, PathBuf) {
     if let Some(top) = path.ancestors().find(|folder| folder.join(".git").exists())
         && let Ok(folder) = path.strip_prefix(top)

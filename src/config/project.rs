@@ -12,6 +12,7 @@ use super::globs::compile_glob;
 use super::network::{self, Network};
 use super::source::{OneOrMany, Source, collapse_whitespace};
 use super::{Credentials, Error, Harness, files, monorepo, secrets, store};
+use crate::base::secret::redact;
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 1800;
 const MAX_TIMEOUT_SECONDS: u64 = 86_400;
@@ -97,6 +98,14 @@ impl Network {
 impl Project {
     pub fn is_in_monorepo(&self) -> bool {
         !self.folder.as_os_str().is_empty()
+    }
+
+    /// Those of its variables that hold no secret.
+    pub fn public_variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        let variables = self.env.env.iter();
+        variables
+            .map(|(name, value)| (name.as_str(), value.expose()))
+            .filter(|(name, value)| !secrets::is_credential_name(name) && redact(value) == *value)
     }
 
     /// The folder that `path` names in `fleet.toml`.

@@ -1,4 +1,4 @@
-//! What a lead has allowed for the whole of a task: any write to one file, or else exactly one call.
+//! What a lead has allowed for a whole task: any write to one file, or else exactly one call.
 
 use std::time::Duration;
 

@@ -85,6 +85,14 @@ fn parse_arguments<'a>(text: &'a str, config: &Config, room: &Room) -> (TaskOpti
         options = parsed;
         text = rest.trim();
     }
+    // Without its colon, only a name such as `fix/login` is surely a branch.
+    if let Some((branch, rest)) = text.strip_prefix("on ").map(take_word)
+        && options.branch.is_none()
+        && branch.find('/').is_some_and(|slash| slash > 0)
+    {
+        options.branch = Some(branch.into());
+        text = rest;
+    }
     options.after = after;
     (options, text)
 }
@@ -176,6 +184,7 @@ mod tests {
             ),
             ("qa app trio: go", "trio|app|qa||[]|go"),
             ("on Fix/Login app: go", "|app||Fix/Login|[]|go"),
+            ("on fix/a go on", "|||fix/a|[]|go on"),
             ("on the login page: go", "||||[]|on the login page: go"),
             ("solo flight: a story", "||||[]|solo flight: a story"),
         ];

@@ -12,6 +12,7 @@ mod fuzz;
 mod handler;
 mod parsed_message;
 mod rate_limit;
+mod reply_wording;
 mod seen;
 mod sender;
 mod stop;

@@ -3,18 +3,11 @@
 
 use super::decision::Disposition;
 use super::handler::MessageHandler;
+use super::reply_wording::{asks_for_work, holds_back, is_question};
 use crate::api::commands::{self, Command};
 use crate::config::{Room, TaskId};
 use crate::store::Result;
 use crate::team::board::{TaskOptions, TaskState};
-
-/// A reply to DONE that has only such words asks for nothing.
-const COURTESIES: &str = "thanks thank you thx ty ok okay k good great nice cool perfect awesome \
-                          excellent well done job work lgtm looks got it a lot very much so many \
-                          all team bots cheers noted yes yay works now that this is to me";
-const CHINESE_COURTESIES: &str = "谢谢 多谢 感谢 辛苦 收到 不错 可以 没问题 明白 知道 了解 漂亮 厉害 \
-                                  完美 给力 大家 你们 干得 做得 非常 好 棒 赞 行 嗯 太 很 的 了 啦 \
-                                  哈 啊 呀 你 真 牛";
 
 /// What a reply to a task's card does.
 #[derive(Debug, PartialEq)]
@@ -83,6 +76,10 @@ async fn apply(
 /// `card` is the key of the card's text. The status card always shows how the task stands now.
 fn effect_of(card: &str, state: TaskState, text: &str) -> Option<Effect> {
     match (state, card) {
+        _ if is_question(text) => None,
+        // Only its buttons and commands answer an approval, and a comment would withdraw it.
+        (_, "task_question" | "approval_asked" | "hosts_asked") => None,
+        (TaskState::Blocked, "task_blocked" | "task_card") if holds_back(text) => None,
         (TaskState::Blocked, "task_blocked" | "task_card") => Some(Effect::Unblock),
         (TaskState::Done | TaskState::Unverified, "task_done" | "task_card") => {
             asks_for_work(text).then_some(Effect::FollowUp)
@@ -90,25 +87,6 @@ fn effect_of(card: &str, state: TaskState, text: &str) -> Option<Effect> {
         _ if state.has_ended() => None,
         _ => Some(Effect::Comment),
     }
-}
-
-/// A question goes to the bots, who answer it or start the follow-up themselves.
-fn asks_for_work(text: &str) -> bool {
-    let text = text.trim().to_lowercase();
-    if text.ends_with(['?', '？', '吗', '呢']) {
-        return false;
-    }
-    // Feishu spells an emoji as its name in brackets.
-    let pieces = text.split('[').map(|piece| match piece.split_once(']') {
-        Some((_name, rest)) => rest,
-        None => piece,
-    });
-    let mut rest: String = pieces.collect();
-    for courtesy in CHINESE_COURTESIES.split(' ') {
-        rest = rest.replace(courtesy, " ");
-    }
-    let mut words = rest.split(|c: char| !c.is_alphabetic());
-    words.any(|word| !word.is_empty() && !COURTESIES.split(' ').any(|known| known == word))
 }
 
 #[cfg(test)]
@@ -120,23 +98,13 @@ mod tests {
         use TaskState::{Blocked, Cancelled, Done, Running};
         let cases = [
             ("task_blocked", Blocked, "go on", Some(Effect::Unblock)),
+            ("task_blocked", Blocked, "wait for me", None),
             ("task_step", Blocked, "use v2", Some(Effect::Comment)),
             ("task_blocked", Running, "use v2", Some(Effect::Comment)),
-            (
-                "task_done",
-                Done,
-                "Thanks. Log it too",
-                Some(Effect::FollowUp),
-            ),
-            (
-                "task_done",
-                Done,
-                "好的，再加上日志",
-                Some(Effect::FollowUp),
-            ),
-            ("task_done", Done, "Great work, thanks! 👍 +1", None),
-            ("task_done", Done, "收到，辛苦了[送心]", None),
-            ("task_done", Done, "why two retries?", None),
+            ("task_card", Running, "how long will it take?", None),
+            ("task_question", Running, "yes, go ahead", None),
+            ("task_done", Done, "log it too", Some(Effect::FollowUp)),
+            ("task_done", Done, "thanks", None),
             ("task_step", Done, "log it too", None),
             ("task_card", Cancelled, "log it too", None),
         ];

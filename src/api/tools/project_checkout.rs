@@ -1,6 +1,7 @@
 //! The `project_checkout` tool, which gives a bot in a chat a copy of a project that it can run.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -9,8 +10,8 @@ use super::{remotes, terminal};
 use crate::agent::Agent;
 use crate::agent::policy::rules::{PolicyDecision, ToolAction};
 use crate::agent::tool::{Perform, Plan, PlanResult, ToolArguments, ToolEffect, ToolResult};
-use crate::base::secret::redact;
-use crate::config::{Project, is_credential_name};
+
+use crate::config::Project;
 use crate::team::board::chat_checkout::ChatCheckout;
 
 /// Get a fresh, installed copy of the project in your folder, to run it or try a change.
@@ -49,7 +50,7 @@ impl ToolArguments for ProjectCheckout {
 }
 
 impl ProjectCheckout {
-    fn find_project<'a>(&self, agent: &'a Agent<'a>) -> Result<&'a Project, String> {
+    fn find_project<'a>(&self, agent: &'a Agent<'a>) -> Result<&'a Arc<Project>, String> {
         let projects = &agent.room.projects;
         let name = self.project.as_deref().unwrap_or_default().trim();
         for project in projects {
@@ -64,7 +65,7 @@ impl ProjectCheckout {
 
 async fn check_out(
     agent: &Agent<'_>,
-    project: &Project,
+    project: &Arc<Project>,
     branch: Option<String>,
     decision: PolicyDecision,
 ) -> ToolResult {
@@ -82,8 +83,9 @@ async fn check_out(
         exports(project)
     );
     let description = format!(
-        "{} holds {:.10}. Begin each command with `{entry}`. What you change there reaches nobody.",
-        checkout.path, checkout.commit
+        "{} holds {} at {:.10}. Begin each command with `{entry}`. What you change there reaches \
+         nobody.",
+        checkout.path, checkout.revision, checkout.commit
     );
     if checkout.needs_setup {
         for command in &project.setup {
@@ -93,16 +95,16 @@ async fn check_out(
                 .map_err(|output| format!("{description}\n`{command}` failed. {output}"))?;
         }
     }
-    Ok(description)
+    if project.setup.is_empty() {
+        return Ok(description);
+    }
+    Ok(description + " Its dependencies are installed.")
 }
 
-/// The project's variables, but for those that hold a secret.
 fn exports(project: &Project) -> String {
     let mut text = String::new();
-    for (name, value) in &project.env.env {
-        if redact(value.expose()) == value.expose() && !is_credential_name(name) {
-            text += &format!(" && export {name}={}", quote(value.expose()));
-        }
+    for (name, value) in project.public_variables() {
+        text += &format!(" && export {name}={}", quote(value));
     }
     text
 }

@@ -158,5 +158,6 @@ fn describe(task: &Task, config: &Config) -> String {
             text += &format!(" In {name} the work will stay on a branch, for a pull request.");
         }
     }
-    text + " Nothing is done yet, and its card is in the chat. Say so in one line, and mention nobody."
+    text + " Nothing is done yet, and its card is in the chat. Say so in one line, \
+            and mention nobody."
 }

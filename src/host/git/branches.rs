@@ -22,7 +22,7 @@ pub struct BranchState {
 
 struct Upstream {
     remote: String,
-    /// Its name on the remote, and here.
+    /// What to fetch, and where that arrives.
     remote_ref: String,
     tracking_ref: String,
 }
@@ -30,7 +30,27 @@ struct Upstream {
 impl Repository {
     /// Fetches the branch's upstream, and all that a checkout of the newest commit needs.
     pub async fn fetch_newest(&self, branch: &str) -> Result<BranchState> {
-        let upstream = self.upstream_of(branch).await?;
+        self.fetch_from(branch, self.upstream_of(branch).await?)
+            .await
+    }
+
+    /// The same, but a branch pushed without `-u` follows its namesake on the first remote.
+    pub async fn fetch_newest_or_namesake(&self, branch: &str) -> Result<BranchState> {
+        let mut upstream = self.upstream_of(branch).await?;
+        if upstream.is_none()
+            && let Some(remote) = self.remotes().await?.into_iter().next()
+        {
+            let tracking_ref = format!("refs/remotes/{remote}/{branch}");
+            upstream = Some(Upstream {
+                remote,
+                remote_ref: format!("+refs/heads/{branch}:{tracking_ref}"),
+                tracking_ref,
+            });
+        }
+        self.fetch_from(branch, upstream).await
+    }
+
+    async fn fetch_from(&self, branch: &str, upstream: Option<Upstream>) -> Result<BranchState> {
         if let Some(upstream) = &upstream
             && let Err(error) = self.fetch(&upstream.remote, &upstream.remote_ref).await
         {

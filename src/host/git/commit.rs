@@ -87,7 +87,7 @@ impl Repository {
             .args(["-n", &count.to_string(), commit, "--"])
             .run()
             .await?;
-        Ok(listing.lines().map(String::from).collect())
+        Ok(listing.lines().map(without_pull_request).collect())
     }
 }
 
@@ -96,4 +96,12 @@ fn as_gateway(git: GitCommand) -> GitCommand {
         ("GIT_COMMITTER_NAME", "botfleet"),
         ("GIT_COMMITTER_EMAIL", "gateway@botfleet.invalid"),
     ])
+}
+
+/// A forge adds ` (#12)` to a subject. A model that saw it would make such a number up.
+fn without_pull_request(subject: &str) -> String {
+    match subject.rsplit_once(" (#") {
+        Some((words, number)) if number.ends_with(')') => words.into(),
+        _ => subject.into(),
+    }
 }

@@ -22,6 +22,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+pub use self::branches::BranchState;
 use self::command::GitCommand;
 pub use self::diff::{ChangedFile, Diff, FileDiff, manifests_of};
 
@@ -212,13 +213,7 @@ impl Repository {
         }
 
         let checkout = self.checkout_of(branch).await?.unwrap_or_default();
-        // There git would obey whatever a bot has put in the place of `.git`.
-        let sandbox = self.filter_sandbox.as_ref();
-        if sandbox.is_some_and(|sandbox| sandbox.is_bots_folder(checkout.as_ref())) {
-            return Err(Error::Failed(format!(
-                "a task is at work on {branch}; let that end first"
-            )));
-        }
+        self.refuse_bots_folder(branch, &checkout)?;
         let command = if Path::new(&checkout).is_dir() {
             GitCommand::offline(checkout.as_ref()).args([
                 "merge",
@@ -244,6 +239,23 @@ impl Repository {
             return Err(error);
         }
         Err(Error::Dirty(format!("{checkout}: {error}")))
+    }
+
+    /// Fails if a task's worktree is on `branch`.
+    pub async fn check_no_task_is_on(&self, branch: &str) -> Result<()> {
+        let checkout = self.checkout_of(branch).await?.unwrap_or_default();
+        self.refuse_bots_folder(branch, &checkout)
+    }
+
+    /// There git would obey whatever a bot has put in the place of `.git`.
+    fn refuse_bots_folder(&self, branch: &str, checkout: &str) -> Result<()> {
+        let sandbox = self.filter_sandbox.as_ref();
+        if sandbox.is_some_and(|sandbox| sandbox.is_bots_folder(checkout.as_ref())) {
+            return Err(Error::Failed(format!(
+                "a task is at work on {branch}; let that end first"
+            )));
+        }
+        Ok(())
     }
 
     async fn is_branch_at(&self, branch: &str, commit: &str) -> Result<bool> {

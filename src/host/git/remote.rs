@@ -1,10 +1,12 @@
 //! Everything that downloads from a remote. No other git command may reach one.
 
+use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
 use super::command::GitCommand;
 use super::{Error, Repository, Result};
+use crate::base::lock_file;
 
 /// Where the gateway keeps the remotes' branches. It leaves the person's own alone, by which `git
 /// push --force-with-lease` knows what they have seen.
@@ -60,6 +62,11 @@ impl Repository {
     pub async fn fetch_remotes(&self) -> Result<Vec<String>> {
         let mut remotes = self.remotes().await?;
         remotes.truncate(MAX_FETCHED_REMOTES);
+        // Of two fetches at once, one fails to move a ref.
+        let failed = |error: std::io::Error| Error::Failed(error.to_string());
+        let git_folder = File::open(&self.common_folder).map_err(failed)?;
+        let _lock = lock_file(git_folder).await.map_err(failed)?;
+
         let fetches = remotes.iter().map(|remote| self.fetch_branches(remote));
         let results = futures_util::future::join_all(fetches).await;
 

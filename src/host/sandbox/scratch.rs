@@ -1,7 +1,7 @@
 //! One command's private home and temporary folder. The gateway plans them, and the reaper creates
 //! and removes them, so a crash of the gateway leaves none behind.
 
-use std::fs::{DirBuilder, File};
+use std::fs::{DirBuilder, File, TryLockError};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -81,8 +81,11 @@ impl Scratch {
     pub fn create(&self) -> io::Result<()> {
         if let Some(cache) = &self.cache
             && let Ok(folder) = File::open(cache)
-            && folder.try_lock_shared().is_ok()
         {
+            // The gateway holds the lock alone while it writes where the command could.
+            if let Err(TryLockError::WouldBlock) = folder.try_lock_shared() {
+                return Err(io::Error::other("its folder is being prepared; try again"));
+            }
             *lock(&self.cache_lock) = Some(folder);
         }
         for folder in [self.root.clone(), self.home(), self.temp()] {

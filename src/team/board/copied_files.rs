@@ -10,6 +10,8 @@ use crate::host::git::Repository;
 use crate::host::workspace::Workspace;
 
 const MAX_COPY_BYTES: u64 = 200 << 20;
+/// A larger file is no script or setting, and is copied as it is.
+const MAX_TEXT_BYTES: usize = 256 << 10;
 const EXECUTABLE_BITS: u32 = 0o111;
 
 /// Copies them into `checkout`, which holds `commit`.
@@ -90,9 +92,29 @@ impl Source {
             bytes_left -= metadata.len();
 
             let bytes = std::fs::read(&path).map_err(|error| format!("{file}: {error}"))?;
+            let bytes = self.with_paths_into(checkout.root(), bytes);
             checkout.put_file(file.as_ref(), &bytes, metadata.permissions().mode())?;
         }
         Ok(())
+    }
+
+    /// An editable install names the person's checkout, and must come to mean the new one.
+    fn with_paths_into(&self, checkout: &Path, bytes: Vec<u8>) -> Vec<u8> {
+        let root = self.root.to_string_lossy();
+        let text = match str::from_utf8(&bytes) {
+            Ok(text) if text.len() <= MAX_TEXT_BYTES && !text.contains('\0') => text,
+            _ => return bytes,
+        };
+        let mut pieces = text.split(&*root);
+        let mut rewritten = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let is_longer_name =
+                piece.starts_with(|c: char| c.is_alphanumeric() || "._-".contains(c));
+            let folder = if is_longer_name { &self.root } else { checkout };
+            rewritten += &folder.to_string_lossy();
+            rewritten += piece;
+        }
+        rewritten.into_bytes()
     }
 
     /// Whether a link would lead nowhere in a checkout, as one from `.env` to a file of secrets

@@ -3,7 +3,8 @@
 //! They are kept in the task, and the gateway commits them with the merge, so that no role can
 //! write another's.
 
-use super::task::{LogEntry, LogEvent, Task};
+use super::task::Task;
+use super::task_log::{LogEntry, LogEvent};
 use super::{markdown, report};
 use crate::base::secret::redact;
 use crate::base::text::bullet_list;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::{copied_files, project_command};
+use super::{copied_files, project_command, sandbox_hints};
 use crate::base::{random, remove_folder};
 use crate::config::{Config, Network, Project};
 use crate::host::git::{FilterSandbox, Mirror, Repository};
@@ -79,7 +79,9 @@ impl DryRun<'_> {
                 () = self.report_progress(command) => unreachable!("it never ends"),
                 () = stop.cancelled() => bail!("interrupted"),
             };
-            let finished = result.with_context(|| command.clone())?;
+            let mut finished = result.with_context(|| command.clone())?;
+            let missed = sandbox_hints::missed_files(project, folder.root(), &finished);
+            finished.hidden_paths.extend(missed);
             let seconds = finished.duration.as_secs_f32();
             checks.push(Check::from_finished(command, self.commit, finished));
             if first_red(&checks).is_some() {

@@ -32,7 +32,7 @@ pub async fn run(store: &Store, config: &Config, id: TaskId, lease: &Lease) -> R
     };
     transaction.enqueue(ENDED_TASKS_QUEUE, &id);
 
-    let report = report::render(store, config, &task).await?;
+    let report = report::render_with_diff(store, config, &task).await?;
     if let Err(error) = write_file(&task.records_folder(config), "report.md", report.as_bytes()) {
         tracing::warn!(%error, task = id.0, "cannot write the report");
     }
@@ -143,6 +143,9 @@ async fn clean_up_branch(
     let (Some(worktree), Some(tip), Some(base)) = (worktree, tip, &task.run.work.base) else {
         return Ok(());
     };
+    if task.unready_mark(config).exists() {
+        worktree.clean(&[]).await?;
+    }
     let current_tree = worktree.snapshot(&project.copy).await?;
 
     // The commit whose content the base branch is known to have.

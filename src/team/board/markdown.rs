@@ -118,7 +118,7 @@ pub fn artifacts(task: &Task, config: &Config) -> String {
 
 fn failed_case(case: &Case) -> String {
     let command = code_block(&case.command);
-    let mut text = format!("The gateway ran this case, and it failed:\n{command}\n");
+    let mut text = format!("This case failed when the finding was raised:\n{command}\n");
     for file in &case.files {
         let content = code_block(&file.content);
         text += &format!("With the file `{}`:\n{content}\n", file.path);

@@ -32,8 +32,11 @@ async fn may_move_its_base(
     config: &Config,
     task: &Task,
 ) -> Result<bool> {
-    let side_branch = task.side_branch();
-    if side_branch.is_none_or(|branch| branch.starts_with(BRANCH_PREFIX)) {
+    let Some(branch) = task.side_branch() else {
+        return Ok(true);
+    };
+    // It follows a task that its chat can see, onto that task's own branch.
+    if branch.starts_with(BRANCH_PREFIX) && task.schedule.branch.is_none() {
         return Ok(true);
     }
     let Some(requester) = &task.details.requester else {

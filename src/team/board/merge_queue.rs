@@ -13,6 +13,7 @@ use crate::team::workflow::Step;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct MergeTurn {
     pub number: u64,
+    side_branch: Option<String>,
     /// It would merge next. Otherwise it has been sent back, or its merge has begun.
     is_due: bool,
     /// It gets on without a person, or is waiting for a lead to allow its merge. A task that is
@@ -35,6 +36,7 @@ impl MergeTurn {
         );
         Some(Self {
             number,
+            side_branch: task.side_branch().map(String::from),
             is_due: matches!(step, Step::Merge(None)),
             is_active: task.run.block.is_none() && task.pause.is_none() && !is_waiting,
             files: changed_files(task),
@@ -46,7 +48,8 @@ impl MergeTurn {
             (Some(own), Some(others)) => own.iter().any(|file| others.contains(file)),
             _ => true,
         };
-        self.is_due && other.is_active && other.number < self.number && overlaps
+        let is_ahead = other.side_branch == self.side_branch && other.number < self.number;
+        self.is_due && is_ahead && other.is_active && overlaps
     }
 }
 
@@ -66,6 +69,7 @@ mod tests {
     fn a_task_waits_only_for_an_earlier_active_one_with_a_common_file() {
         let turn = |number, is_active, files: &str| MergeTurn {
             number,
+            side_branch: None,
             is_due: true,
             is_active,
             files: (files != "?").then(|| files.split(' ').map(String::from).collect()),

@@ -23,6 +23,7 @@ pub mod role_override;
 pub mod roles;
 mod scope;
 mod task;
+mod task_log;
 
 // Tasks as text, for people and for bots.
 mod cards;
@@ -45,6 +46,7 @@ mod environment;
 pub mod merge_mode;
 mod project_command;
 mod project_folders;
+mod sandbox_hints;
 
 // The work that jobs do.
 mod finalize;
@@ -64,5 +66,6 @@ pub use self::job::{BoardJob, QUEUE_PREFIX};
 pub use self::runner::BoardRunner;
 #[cfg(test)]
 pub use self::step::fake;
-pub use self::task::{Comment, LogEntry, LogEvent, Task, TaskState};
+pub use self::task::{Task, TaskState};
+pub use self::task_log::{Comment, LogEntry, LogEvent};
 pub use self::transaction::{BoardTransaction, TaskOptions, TaskRequest};

@@ -1,7 +1,8 @@
 //! A task's report: all that has happened to it, as Markdown made from its log.
 
 use super::markdown::{self, short_commit};
-use super::task::{LogEntry, LogEvent, Task};
+use super::task::Task;
+use super::task_log::{LogEntry, LogEvent};
 use super::{evidence_text, task_diff, view};
 use crate::base::text::bullet_list;
 use crate::chat::markdown::code_block;
@@ -13,11 +14,16 @@ use crate::team::workflow::{
     SubmissionExtras, Verification, Work,
 };
 
+/// The report for people. In what a model reads, a long diff would push out the log.
+pub async fn render_with_diff(store: &Store, config: &Config, task: &Task) -> Result<String> {
+    let diff = task_diff::for_report(config, task).await;
+    Ok(render(store, config, task).await? + &markdown::sections([("Diff", diff)]))
+}
+
 pub async fn render(store: &Store, config: &Config, task: &Task) -> Result<String> {
     let log = task.log(store).await?;
     let spent = spent_on_task(store, task.id).await?;
 
-    let diff = task_diff::for_report(config, task).await;
     let findings = task.run.work.findings.iter().map(markdown::finding);
     let texts = task.run.outputs.documents.texts.iter();
     let documents = texts.map(|(name, text)| format!("### {name}\n{}\n", code_block(text)));
@@ -28,7 +34,6 @@ pub async fn render(store: &Store, config: &Config, task: &Task) -> Result<Strin
         ("Artifacts", markdown::artifacts(task, config)),
         ("Documents", documents.collect()),
         ("Log", entries.collect()),
-        ("Diff", diff),
     ]);
     let summary = view::summary_line(task, spent);
     Ok(format!(

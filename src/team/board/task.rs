@@ -1,4 +1,4 @@
-//! A task and its log, as they are stored.
+//! A task, as it is stored.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::task_log::{Comment, LogEntry};
 use crate::base::time::Timestamp;
 use crate::chat::{EpochSnapshot, Person, Place};
 use crate::config::{Actor, BotId, Config, Project, Spend, TaskId};
@@ -13,7 +14,7 @@ use crate::host::workspace::Workspace;
 use crate::jobs::attachments::Attachments;
 use crate::jobs::{Pause, affinity};
 use crate::store::{Collection, Key, Placement, Result, Store};
-use crate::team::workflow::{Block, Ending, Event, SubmissionExtras, WorkflowRun};
+use crate::team::workflow::{Block, Ending, SubmissionExtras, WorkflowRun};
 
 pub(super) const TASKS: Collection<Task> = Collection::new("task:");
 pub(super) const BRANCH_PREFIX: &str = "botfleet/task-";
@@ -262,51 +263,6 @@ impl TaskState {
     }
 }
 
-/// Something that a person or a bot has added to a task.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Comment {
-    pub by: String,
-    pub text: String,
-    /// A person's comment is part of the work order. A bot's is only a note.
-    #[serde(rename = "amends")]
-    pub is_amendment: bool,
-    pub attached: Option<Attachments>,
-}
-
-impl Comment {
-    pub fn amendment(by: &str, text: &str) -> Self {
-        Self {
-            by: by.into(),
-            text: text.into(),
-            is_amendment: true,
-            attached: None,
-        }
-    }
-}
-
-/// One entry of a task's log.
-#[derive(Serialize, Deserialize)]
-pub struct LogEntry {
-    pub at: Timestamp,
-    pub stage: String,
-    #[serde(rename = "what")]
-    pub event: LogEvent,
-    /// The labels that the event earned, each with its signer.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub labels: Vec<String>,
-}
-
-/// What an entry of a task's log records.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum LogEvent {
-    /// An event that was applied to the task's workflow.
-    Event(Event),
-    Comment(Comment),
-    /// A remark by the gateway.
-    Note(String),
-}
-
 /// One of a task's working folders.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum TaskFolder {
@@ -472,6 +428,12 @@ impl Task {
         };
         let path = format!("task/{}/{name}", self.slug);
         Workspace::new(&config.home, &path, readable)
+    }
+
+    /// A file that exists while the task's worktree is being made, and so holds nobody's work.
+    pub(super) fn unready_mark(&self, config: &Config) -> PathBuf {
+        let worktree = self.folder(config, TaskFolder::Worktree);
+        worktree.root().with_extension("unready")
     }
 
     /// Where its report and artifacts are kept. No bot can write there.

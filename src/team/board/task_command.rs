@@ -10,7 +10,8 @@ use serde_json::Value;
 
 use super::error::{BoardError, TaskRefusal};
 use super::scope::TaskScope;
-use super::task::{Comment, Task};
+use super::task::Task;
+use super::task_log::Comment;
 use super::transaction::{BoardTransaction, TaskOptions, TaskRequest};
 use super::{report, view};
 use crate::base::secret::redact;
@@ -116,7 +117,7 @@ pub async fn perform(
     let task = TaskScope::ALL.task(store, id).await?;
     let spent = spent_on_task(store, id).await?;
     let text = if matches!(command, TaskCommand::Show { .. }) {
-        report::render(store, config, &task).await?
+        report::render_with_diff(store, config, &task).await?
     } else {
         view::summary_line(&task, spent)
     };

@@ -120,7 +120,11 @@ impl WorkflowRun {
             }
             (Event::Debated(_, verdict), Step::Debate(_)) => self.on_debated(verdict),
             (Event::Recorded(text), Step::Record(_)) => self.on_recorded(text),
-            (Event::Reworded(commit), Step::Verify) => self.on_reworded(commit),
+            (Event::Reworded(commit), Step::Verify | Step::BotStage(_))
+                if !self.are_probes_pending() =>
+            {
+                self.on_reworded(commit)
+            }
             (Event::Verified(verification), Step::Verify) => self.on_verified(*verification),
             (Event::Probed(probes), Step::BotStage(_) | Step::Cases(_))
                 if self.are_probes_pending() =>

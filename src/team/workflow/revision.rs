@@ -29,8 +29,8 @@ impl WorkflowRun {
         }
     }
 
-    /// Goes to the order stage instead of `next_stage`, if the order is out of date. Returns whether
-    /// it did.
+    /// Goes to the order stage instead of `next_stage`, if the order is out of date. Returns
+    /// whether it did.
     pub(super) fn begin_revision(&mut self, next_stage: usize) -> bool {
         self.progress.stage_after_revision = None;
         let Some(order_stage) = self.plan.order_stage else {
@@ -66,6 +66,13 @@ impl WorkflowRun {
     /// The route that the task has taken stays, so `trivial` and `subtasks` do too.
     pub(super) fn accept_revision(&mut self, revised: Order, next_stage: usize) {
         if let Some(order) = &mut self.plan.order {
+            let is_other_change = (&order.title, &order.goal) != (&revised.title, &revised.goal);
+            if is_other_change && self.work.is_message_outdated {
+                self.work.commit_message = None;
+            }
+            // Nothing merges under an order that no stage has read.
+            self.progress.has_unread_amendment |=
+                is_other_change || order.acceptance != revised.acceptance;
             *order = Order {
                 trivial: order.trivial,
                 subtasks: Vec::new(),

@@ -47,8 +47,14 @@ async fn a_task_on_a_pushed_branch_merges_there_and_a_members_needs_a_lead() {
     assert!(!team.home.path().join("deployed").exists());
 
     team.script("work", [write("tests/more", "more\n"), submit()]);
+    // The branch is followed also if it has no upstream.
+    team.git(&["branch", "-q", "--unset-upstream", "Feature/x"]);
+    team.colleague_pushes("Feature/x", "later.txt");
     let follow_up = say("/task after #2 more").by(MEMBER);
     team.chat.ask(follow_up, "It goes into Feature/x").await;
+    team.chat
+        .shown("Feature/x and origin/Feature/x each have")
+        .await;
 }
 
 #[tokio::test]

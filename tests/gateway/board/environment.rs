@@ -5,7 +5,8 @@ use crate::support::assert_has;
 
 /// Installs a tool that names its checkout by its full path, as an editable install does, and a
 /// download in the package cache. No `.gitignore` names `deps`.
-const SETUP: &str = r#"setup = '''mkdir -p deps "$XDG_CACHE_HOME" && od -An -N8 -tx8 /dev/urandom > deps/stamp &&
+const SETUP: &str = r#"setup = '''mkdir -p deps "$XDG_CACHE_HOME" &&
+    od -An -N8 -tx8 /dev/urandom > deps/stamp &&
     cp requirements.txt deps/wanted && echo "cat '$PWD'/add.s?" > deps/tool &&
     echo downloaded > "$XDG_CACHE_HOME/download"'''"#;
 const LOOK: &str = r#"cat deps/stamp deps/wanted "$XDG_CACHE_HOME/download"; sh deps/tool"#;
@@ -103,6 +104,10 @@ async fn copy_keeps_links_and_follows_one_that_would_lead_nowhere() {
     team.commit(".gitignore", "packages\n.env*\n");
     team.edit("packages/runner/cli", "the-runner");
     team.edit(".env.local", "the-setting");
+    team.edit(
+        "packages/tool",
+        &format!("cat '{}/add.sh'", team.project().display()),
+    );
     let link = |target: PathBuf, path: &str| {
         std::os::unix::fs::symlink(target, team.project().join(path)).unwrap();
     };
@@ -110,13 +115,46 @@ async fn copy_keeps_links_and_follows_one_that_would_lead_nowhere() {
     link(team.project().join("add.sh"), "packages/absolute");
     link(".env.local".into(), ".env");
     team.set_project("copy = ['packages', '.env']");
-    let look = "readlink packages/relative; cat packages/absolute .env";
+    let look = "readlink packages/relative; cat packages/absolute .env; sh packages/tool";
     team.script("work", [fix(), run(look), submit()]);
     team.start_task().await;
 
     team.expect_merge().await;
     assert_has(
         &team.last_result("work", 2),
-        &["runner\n", FIXED, "the-setting"],
+        &["runner\n", &format!("{FIXED}the-setting{FIXED}")],
     );
+}
+
+#[tokio::test]
+async fn an_ignored_file_that_setup_misses_is_named() {
+    let mut team = Team::new().await;
+    team.commit(".gitignore", ".env.test\n");
+    team.edit(".env.test", "");
+    team.set_project("setup = 'cat .env.test'");
+    team.start_task().await;
+    team.expect_stop(&["sandbox hides", "app/.env.test", "`copy`"])
+        .await;
+}
+
+#[tokio::test]
+async fn a_chat_gets_no_environment_that_was_made_with_a_secret() {
+    let mut team = Team::new().await;
+    team.set_project("setup = 'echo x$TOKEN | tr a-z A-Z > login'\nenv = { TOKEN = 'hush-hush' }");
+    team.script("order", [run("cat login"), hang()]);
+    let check_out = Action::Call("project_checkout", json!({}));
+    team.script(
+        "chat",
+        [
+            check_out,
+            run("cat .checkouts/app/login"),
+            Action::Say("seen"),
+        ],
+    );
+    team.start_task().await;
+    team.wait_for_request("order", 1).await;
+    team.chat.ask("<@b_coder> look", "seen").await;
+
+    assert_has(&team.last_result("order", 1), &["XHUSH-HUSH"]);
+    assert!(team.last_result("chat", 2).ends_with("\nX\n"));
 }

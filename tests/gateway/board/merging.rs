@@ -12,8 +12,11 @@ async fn a_project_that_cannot_be_worked_on_blocks_before_any_model_is_called() 
     let cases: [(BreakProject, &str); 8] = [
         (remove_git_folder, "must be a git repository"),
         (
-            |team| team.home.replace(PROJECT, &format!("{PROJECT}/tests")),
-            "only a folder within",
+            |team| {
+                std::fs::create_dir(team.project().join("untracked")).unwrap();
+                team.home.replace(PROJECT, &format!("{PROJECT}/untracked"));
+            },
+            "does not track",
         ),
         (
             |team| {

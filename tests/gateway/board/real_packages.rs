@@ -86,9 +86,11 @@ const ITSDANGEROUS: Package = Package {
     prepare: "",
     proposed: "venv",
     change: r"printf '\n\ndef answer():\n    return 42\n' >> src/itsdangerous/encoding.py;
-        printf 'from itsdangerous import encoding\n\n\ndef test_answer():\n    assert encoding.answer() == 42\n' \
+        printf 'from itsdangerous import encoding\n\n\n%s\n' \
+        'def test_answer(): assert encoding.answer() == 42' \
         > tests/test_itsdangerous/test_answer.py",
-    feature: ".venv/bin/python -c 'from itsdangerous.encoding import answer; assert answer() == 42'",
+    feature: ".venv/bin/python -c \
+              'from itsdangerous.encoding import answer; assert answer() == 42'",
 };
 
 const DEEP_IS: Package = Package {
@@ -141,11 +143,13 @@ async fn node_with_pnpm() {
 async fn rust() {
     set_up_and_run_a_task(Package {
         download: "cargo init -q --vcs none --name user; cargo add -q strsim@=0.11.1; \
-                   cargo vendor -q; mv vendor/strsim source; rm Cargo.toml source/.cargo-checksum.json",
+                   cargo vendor -q; mv vendor/strsim source; \
+                   rm Cargo.toml source/.cargo-checksum.json",
         prepare: "",
         proposed: "cargo test",
         change: r"printf '\npub const ANSWER: u8 = 42;\n' >> src/lib.rs;
-            printf '#[test]\nfn answer() {\n    assert_eq!(strsim::ANSWER, 42);\n}\n' >> tests/lib.rs",
+            printf '#[test]\nfn answer() {\n    assert_eq!(strsim::ANSWER, 42);\n}\n' \
+            >> tests/lib.rs",
         feature: "cargo test answer 2>&1 | grep -q '1 passed'",
     })
     .await;

@@ -79,6 +79,32 @@ async fn a_change_of_mind_revises_the_order_the_cards_and_the_commit() {
 }
 
 #[tokio::test]
+async fn a_change_of_mind_during_the_ruling_is_ruled_on_and_replaces_the_message() {
+    let mut team = Team::new().await;
+    team.set_project("merge = 'branch'");
+    let gate = Gate::default();
+    let old_message = submit().with("commit_message", json!("old-message"));
+    team.script(
+        "order",
+        [order(), order().with("title", json!("new-title"))],
+    );
+    team.script("work", [fix(), old_message]);
+    team.script("ruling", [ruling("accept").after(&gate)]);
+    team.start_task().await;
+    team.wait_for_request("ruling", 0).await;
+    team.chat.ask("/comment 1 another way", "Added").await;
+    gate.open();
+
+    team.expect_stop(&["DONE #1 new-title"]).await;
+    team.requests("ruling")[2].assert_prompt(&["new-title"], &["old-message"]);
+    let branch = team.task(1).await["branch"].as_str().unwrap().to_owned();
+    assert_eq!(
+        team.git(&["log", "-1", "--format=%s", &branch]),
+        "new-title"
+    );
+}
+
+#[tokio::test]
 async fn only_the_order_gets_the_discussion_and_no_quote_of_another_task() {
     let mut team = Team::new().await;
     team.script("chat", [Action::Say("a-bots-advice")]);
@@ -118,7 +144,7 @@ async fn diff_and_the_report_show_the_patch_and_a_long_one_comes_as_a_file() {
     let long = run("seq 3000 > tests/numbers").after(&gate);
     team.script("work", [long, fix(), submit()]);
     team.start_task().await;
-    team.chat.ask("/diff 1", "no commit yet").await;
+    team.chat.ask("/diff 1", "No work has been").await;
     gate.open();
     let done = team.expect_merge().await;
 

@@ -31,7 +31,10 @@ async fn a_submodule_can_be_used_and_a_change_inside_it_is_refused() {
     team.edit("vendor/lib/lib.sh", "the person's own edit\n");
     let meddle = run("echo five=6 > vendor/lib/lib.sh; touch vendor/lib/new");
     let undo = run("echo five=5 > vendor/lib/lib.sh; rm vendor/lib/new; git status --short");
-    team.script("work", [fix(), meddle, submit(), undo, submit()]);
+    team.script(
+        "work",
+        [fix(), meddle, submit(), undo, run("rm -r vendor"), submit()],
+    );
     team.start_task().await;
 
     team.expect_merge().await;
@@ -40,6 +43,7 @@ async fn a_submodule_can_be_used_and_a_change_inside_it_is_refused() {
         &["submodule", "new file vendor/lib/new", "-five=5\n+five=6"],
     );
     assert!(team.last_result("work", 4).ends_with("\n M add.sh\n"));
+    assert_has(&team.last_result("work", 6), &["vendor/lib/ was removed"]);
     assert_eq!(team.last_change(), "M\tadd.sh");
 }
 
@@ -68,7 +72,11 @@ async fn a_submodule_that_the_person_has_not_checked_out_is_fetched_or_named() {
 #[tokio::test]
 async fn a_commit_has_the_repositorys_style_its_authors_last_words_and_who_asked() {
     let mut team = Team::new().await;
-    for subject in ["feat: subtract", "fix(add): print it", "docs: explain it"] {
+    for subject in [
+        "feat: subtract",
+        "fix(add): print it (#7)",
+        "docs: explain it",
+    ] {
         team.git(&["commit", "--allow-empty", "-qm", subject]);
     }
     let saying = |message: &str| submit().with("commit_message", json!(message));
@@ -86,7 +94,7 @@ async fn a_commit_has_the_repositorys_style_its_authors_last_words_and_who_asked
     team.chat.say(say("/task make it add").by(MEMBER)).await;
 
     team.expect_merge().await;
-    team.requests("work")[0].assert_prompt(&["- fix(add): print it"], &[]);
+    team.requests("work")[0].assert_prompt(&["- fix(add): print it"], &["#7"]);
     team.requests("review")[0].assert_prompt(&[], &["It subtracted."]);
     assert_eq!(
         team.last_message(),

@@ -157,7 +157,7 @@ fn simulated_tools(config: &Config, mcp_servers: Arc<McpServers>) -> Vec<Arc<dyn
     let real_tools = Tools::new(mcp_servers);
     let runtime = runtime::Builder::new_current_thread().build().unwrap();
 
-    let mut tools = runtime.block_on(real_tools.tools_for(&config, profile, room, AgentMode::Chat));
+    let mut tools = runtime.block_on(real_tools.tools_for(config, profile, room, AgentMode::Chat));
     tools.retain(|tool| tool.spec().name == "message_agent");
     tools.push(derive_tool::<Deploy>());
     tools

@@ -10,22 +10,20 @@ mod refs;
 mod settings;
 mod tracked;
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 pub(super) use self::refs::MIRRORED_REFS;
 use super::command::GitCommand;
 use super::{Error, Repository, Result, Worktree};
-use crate::base::{random, remove_folder};
+use crate::base::{lock_file, random, remove_folder};
 use crate::config::{Config, Project};
 
 const MIRRORS_FOLDER: &str = "data/mirrors";
 /// A link to the project, by which the sandbox knows what a mirror stands for.
 const PROJECT_LINK: &str = "original";
-const LOCK_RETRY_DELAY: Duration = Duration::from_millis(10);
 
 /// A wrapper around `git`. Landlock cannot mount the mirror at the project's path, so this script
 /// translates the current folder and the arguments. [`Mirror::write_launcher`] puts the variables
@@ -207,15 +205,7 @@ impl Mirror {
 
     async fn lock(&self) -> io::Result<File> {
         self.make_folder()?;
-        let file = File::create(self.folder.join("lock"))?;
-        loop {
-            match file.try_lock() {
-                Ok(()) => break,
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_RETRY_DELAY).await,
-                Err(TryLockError::Error(error)) => return Err(error),
-            }
-        }
-        Ok(file)
+        lock_file(File::create(self.folder.join("lock"))?).await
     }
 
     fn make_folder(&self) -> io::Result<()> {

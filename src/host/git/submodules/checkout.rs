@@ -8,6 +8,8 @@ use crate::base::random;
 use crate::host::git::command::GitCommand;
 use crate::host::git::{Repository, Result, Worktree};
 
+const MAX_MODULES_FILE_BYTES: u64 = 1 << 20;
+
 /// What to do with a submodule that has files already.
 #[derive(Clone, Copy)]
 pub enum SubmoduleUpdate<'a> {
@@ -73,6 +75,10 @@ impl Worktree {
         for submodule in self.submodules().await? {
             let path = &submodule.path;
             if !self.is_real_folder(path) || self.is_empty(path) {
+                // Taking it out of `.gitmodules` too removes it properly, which a lead will see.
+                if submodule.is_checked_out() && self.is_declared(path) {
+                    changes += &format!("{path}/ was removed\n");
+                }
                 continue;
             }
             if !submodule.is_checked_out() || self.path.join(path).join(".git").exists() {
@@ -87,6 +93,26 @@ impl Worktree {
             changes += &submodule.patch().await?;
         }
         Ok(changes)
+    }
+
+    /// Puts back the submodules whose folders have been removed or emptied, which a bot cannot.
+    pub async fn restore_removed_submodules(&self) -> Result<()> {
+        for submodule in self.submodules().await? {
+            let path = &submodule.path;
+            if submodule.is_checked_out() && self.is_declared(path) && !self.is_real_folder(path) {
+                let restore = self.git(["checkout-index", "-f", "--", path]).await?;
+                restore.run().await?;
+            }
+        }
+        self.check_out_submodules(SubmoduleUpdate::Leave).await
+    }
+
+    fn is_declared(&self, path: &str) -> bool {
+        let file = self.path.join(MODULES_FILE);
+        let is_small_file = file
+            .symlink_metadata()
+            .is_ok_and(|metadata| metadata.is_file() && metadata.len() <= MAX_MODULES_FILE_BYTES);
+        is_small_file && fs::read_to_string(file).is_ok_and(|text| text.contains(path))
     }
 
     async fn submodules(&self) -> Result<Vec<SubmoduleCheckout>> {

@@ -45,9 +45,14 @@ pub async fn commit_work(
     };
     let in_submodules = worktree.submodule_changes().await.map_err(explain)?;
     if !in_submodules.is_empty() {
+        worktree
+            .restore_removed_submodules()
+            .await
+            .map_err(explain)?;
         return Err(format!(
             "You have changed a submodule, which is another repository, so no commit here can hold \
-             that. Undo it, or call task_block if the work needs it.\n{}",
+             that. Undo it, or call task_block if the work needs it. One that you removed is \
+             back already.\n{}",
             truncate_end(&in_submodules, MAX_SUBMODULE_CHANGES_CHARS)
         ));
     }

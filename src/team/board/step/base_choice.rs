@@ -25,17 +25,19 @@ impl StepWorker<'_> {
             (None, Ok(usual)) => self.branch_of_earlier_work(project, usual).await?,
             (None, Err(_)) => return Err(usual.unwrap_err().into()),
         };
-        let state = repository.fetch_newest(&branch).await?;
-        let subjects = repository.recent_subjects(&state.newest, SUBJECT_EXAMPLES, TASK_TRAILER);
-        Ok(Base {
+        let mut base = Base {
             is_side_branch: usual.ok().as_ref() != Some(&branch),
             branch,
-            // A partial clone may lack what it takes to list them.
-            subjects: subjects.await.unwrap_or_default(),
-            commit: state.newest,
-            diverged_from: state.diverged_from,
-            red: None,
-        })
+            ..Base::default()
+        };
+        let state = project.fetch_base(&base).await?;
+        base.commit = state.newest;
+        base.diverged_from = state.diverged_from;
+
+        // A partial clone may lack what it takes to list them.
+        let subjects = repository.recent_subjects(&base.commit, SUBJECT_EXAMPLES, TASK_TRAILER);
+        base.subjects = subjects.await.unwrap_or_default();
+        Ok(base)
     }
 
     /// The task's parent, and the tasks that it depends on.
@@ -59,7 +61,11 @@ impl StepWorker<'_> {
             Err(error @ git::Error::NoBranch(_)) => {
                 Err(BlockReason::NoSuchBranch.because(error.to_string()).into())
             }
-            result => Ok(result?),
+            result => {
+                let branch = result?;
+                project.repository.check_no_task_is_on(&branch).await?;
+                Ok(branch)
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! Puts the right commit, and the project's prepared environment, into a bot's folder before its
 //! stage begins or goes on.
 
+use std::path::Path;
 use std::time::Instant;
 
 use super::checks::{RunPlace, SetupResult, cannot_verify};
@@ -12,7 +13,7 @@ use crate::config::workflow::SubmissionKind;
 use crate::host::git::{SubmoduleUpdate, Worktree};
 use crate::team::board::environment::PreparedEnvironment;
 use crate::team::board::markdown::short_commit;
-use crate::team::workflow::{Base, BlockReason, Check, ReworkReason};
+use crate::team::workflow::{Base, Block, BlockReason, Check, ReworkReason};
 
 /// The folder of one bot's stage.
 struct BotFolder<'a> {
@@ -24,8 +25,8 @@ struct BotFolder<'a> {
 }
 
 impl StepWorker<'_> {
-    /// Makes the agent's folder ready. Returns the command of `setup` that failed for the task's own
-    /// commit, if one did.
+    /// Makes the agent's folder ready. Returns the command of `setup` that failed for the task's
+    /// own commit, if one did.
     ///
     /// `is_fresh` says that the bot starts a new context. Otherwise its files stay as they were.
     pub async fn prepare_checkout(
@@ -97,36 +98,61 @@ impl BotFolder<'_> {
     /// The worktree of the task's branch. Once it holds work, nothing is copied over that.
     async fn prepare_task_worktree(&self, is_fresh: bool) -> StepResult<Option<Check>> {
         let project = self.project;
-        let folder = &self.agent.environment.workspace;
-        let is_new = self.existing_worktree().is_none();
-        let mut prepared = None;
-        if is_new {
-            prepared = Some(project.prepare_environment(self.base, self.commit).await?);
+        let mark = project.worker.task.unready_mark(project.worker.config);
+        if mark.exists() {
+            let root = self.agent.environment.workspace.root();
+            project.repository.remove_worktree(root).await?;
+            std::fs::remove_file(&mark).map_err(cannot_mark)?;
+        }
+        if self.existing_worktree().is_none() {
+            return self.create_task_worktree(&mark).await;
         }
 
+        let (worktree, was_reset) = self.open_task_worktree(is_fresh).await?;
+        if !is_fresh && !was_reset {
+            return Ok(None);
+        }
+        let (environment, _) = project.find_environment(self.base, self.commit).await?;
+        if worktree.environment() == environment.name {
+            return Ok(None);
+        }
+        self.set_up_in_place(&worktree, &environment.name).await
+    }
+
+    /// If this is cut off, `mark` stays, and the next attempt begins again.
+    async fn create_task_worktree(&self, mark: &Path) -> StepResult<Option<Check>> {
+        let project = self.project;
+
+        let environment = match project.prepare_environment(self.base, self.commit).await? {
+            SetupResult::Prepared(environment) => environment,
+            SetupResult::Failed(red) => {
+                self.open_task_worktree(true).await?;
+                return Ok(Some(red));
+            }
+        };
+
+        let (worktree, _) = self.open_task_worktree(true).await?;
+        std::fs::write(mark, "").map_err(cannot_mark)?;
+        let failure = self.install(&worktree, environment).await?;
+        std::fs::remove_file(mark).map_err(cannot_mark)?;
+        Ok(failure)
+    }
+
+    /// Also returns whether the worktree has been reset.
+    async fn open_task_worktree(&self, is_fresh: bool) -> StepResult<(Worktree, bool)> {
+        let folder = &self.agent.environment.workspace;
         folder
             .ensure_exists()
             .map_err(|problem| BlockReason::Git.because(problem))?;
-        let branch = project.worker.task.branch();
-        let worktree = project
+        let branch = self.project.worker.task.branch();
+        let worktree = self
+            .project
             .repository
             .branch_worktree(folder.root(), &branch, self.commit)
             .await?;
         let was_reset = self.follow_newer_base(&worktree, is_fresh).await?;
         worktree.attach_to_mirror().await?;
-
-        match prepared {
-            Some(SetupResult::Prepared(environment)) => self.install(&worktree, environment).await,
-            Some(SetupResult::Failed(red)) => Ok(Some(red)),
-            None if is_fresh || was_reset => {
-                let (environment, _) = project.find_environment(self.base, self.commit).await?;
-                if worktree.environment() == environment.name {
-                    return Ok(None);
-                }
-                self.set_up_in_place(&worktree, &environment.name).await
-            }
-            None => Ok(None),
-        }
+        Ok((worktree, was_reset))
     }
 
     async fn install(
@@ -193,4 +219,8 @@ impl BotFolder<'_> {
         worktree.check_out_submodules(SubmoduleUpdate::Move).await?;
         Ok(true)
     }
+}
+
+fn cannot_mark(error: std::io::Error) -> Block {
+    BlockReason::Git.because(format!("cannot write in the task's folder: {error}"))
 }

@@ -96,7 +96,7 @@ impl StepWorker<'_> {
         base: &Base,
     ) -> StepResult<MergeAttempt> {
         let repository = &project.repository;
-        let state = repository.fetch_newest(&base.branch).await?;
+        let state = project.fetch_base(base).await?;
         let newest = state.newest;
         let (rebased, conflicts) = self.rebuild_on(project, base, &newest).await?;
         if !conflicts.is_empty() {

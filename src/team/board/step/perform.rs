@@ -32,6 +32,10 @@ impl StepWorker<'_> {
             return Ok(outcome);
         }
 
+        if let Some(outcome) = Box::pin(self.reword_if_amended()).await? {
+            return Ok(outcome);
+        }
+
         match self.task.run.step() {
             Step::Prepare => {
                 let base = Box::pin(self.prepare_base()).await?;
@@ -42,9 +46,6 @@ impl StepWorker<'_> {
             }
             Step::BotStage(stage) => Box::pin(self.run_bot_stage(stage)).await,
             Step::Verify => {
-                if let Some(outcome) = Box::pin(self.reword_if_amended()).await? {
-                    return Ok(outcome);
-                }
                 let verification = Box::pin(self.verify_work()).await?;
                 if first_red(&verification.checks).is_some()
                     && let Some(newest) = Box::pin(self.find_mended_base()).await?

@@ -8,11 +8,11 @@ use tokio::sync::OnceCell;
 use super::outcome::StepResult;
 use super::worker::StepWorker;
 use crate::config::Project;
-use crate::host::git::{self, Mirror, Repository, Worktree};
+use crate::host::git::{self, BranchState, Mirror, Repository, Worktree};
 use crate::host::workspace::Workspace;
 use crate::team::board::deliverable::Inspection;
 use crate::team::board::project_folders::ProjectFolders;
-use crate::team::workflow::BlockReason;
+use crate::team::workflow::{Base, BlockReason};
 
 /// The project of a worker's task, with its repository opened.
 pub struct OpenProject<'a> {
@@ -40,6 +40,15 @@ impl StepWorker<'_> {
 }
 
 impl OpenProject<'_> {
+    /// How the branch of `base` stands now.
+    pub async fn fetch_base(&self, base: &Base) -> git::Result<BranchState> {
+        if base.is_side_branch {
+            self.repository.fetch_newest_or_namesake(&base.branch).await
+        } else {
+            self.repository.fetch_newest(&base.branch).await
+        }
+    }
+
     /// False if there is no such branch.
     pub async fn is_on_branch(&self, commit: &str, branch: &str) -> git::Result<bool> {
         match self.repository.branch_tip(branch).await? {

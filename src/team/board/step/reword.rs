@@ -3,8 +3,10 @@
 use super::outcome::{StepOutcome, StepResult};
 use super::project::OpenProject;
 use super::worker::{StepWorker, TaskUpdate};
+use crate::config::Actor;
+use crate::config::workflow::SubmissionKind;
 use crate::team::board::deliverable;
-use crate::team::workflow::Event;
+use crate::team::workflow::{Event, Step};
 
 impl StepWorker<'_> {
     /// Commits `tree` with the task's author and message.
@@ -32,12 +34,19 @@ impl StepWorker<'_> {
         self.commit_tree(project, &tree, &base.commit).await
     }
 
-    /// It is done before the checks, so that they run on the very commit that is delivered. If there
-    /// is a new commit, the step begins again.
+    /// It is done before the checks and before a ruling, since work that stays on its branch has no
+    /// merge to do it. If there is a new commit, the step begins again.
     pub async fn reword_if_amended(&self) -> StepResult<Option<StepOutcome>> {
+        let run = &self.task.run;
+        let is_due = match run.step() {
+            Step::Verify => true,
+            Step::BotStage(stage) => stage.submission_kind == SubmissionKind::Ruling,
+            _ => false,
+        };
         // A person's commits keep their own messages.
-        let mut authors = self.task.run.work.authors.iter();
-        if self.task.amendment_count() == 0 || authors.any(|author| author.is_person()) {
+        let is_by_bots =
+            run.work.change.is_some() && !run.work.authors.iter().any(Actor::is_person);
+        if !is_due || !is_by_bots || run.are_probes_pending() || self.task.amendment_count() == 0 {
             return Ok(None);
         }
         let project = self.open_project().await?;

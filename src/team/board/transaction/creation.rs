@@ -14,7 +14,8 @@ use crate::team::board::error::TaskRefusal;
 use crate::team::board::role_override::RoleRefusals;
 use crate::team::board::roles;
 use crate::team::board::scope::TaskScope;
-use crate::team::board::task::{BoardStatus, LogEvent, Task};
+use crate::team::board::task::{BoardStatus, Task};
+use crate::team::board::task_log::LogEvent;
 use crate::team::workflow::{Ending, WorkflowRun};
 
 const MAX_OPEN_TASKS: usize = 200;

@@ -8,7 +8,8 @@ use crate::base::time::Timestamp;
 use crate::config::TaskId;
 use crate::team::board::error::{BoardError, TaskRefusal};
 use crate::team::board::index::backlog_key;
-use crate::team::board::task::{BoardStatus, Comment, LogEvent, Task, TaskState};
+use crate::team::board::task::{BoardStatus, Task, TaskState};
+use crate::team::board::task_log::{Comment, LogEvent};
 use crate::team::workflow::{Event, WorkflowRun};
 
 const MAX_COMMENT_CHARS: usize = 4000;
@@ -95,7 +96,7 @@ impl BoardTransaction<'_, '_> {
         Ok(())
     }
 
-    /// Lets a blocked task go on where it was. An `answer` that is not blank is added to its work order.
+    /// Lets a blocked task go on where it was. An `answer` that is not blank joins its order.
     pub async fn unblock(&mut self, id: TaskId, answer: Comment) -> Result<()> {
         if self.task(id).await?.state() != TaskState::Blocked {
             return Err(TaskRefusal::NotBlocked(id).into());

@@ -69,7 +69,7 @@ impl StepWorker<'_> {
             return Ok(None);
         }
         let project = self.open_project().await?;
-        let newest = project.repository.fetch_newest(&base.branch).await?.newest;
+        let newest = project.fetch_base(base).await?.newest;
         if newest == base.commit || project.verify_base(&newest).await?.red().is_some() {
             return Ok(None);
         }

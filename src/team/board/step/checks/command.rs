@@ -13,7 +13,7 @@ use crate::host::sandbox::{FinishedCommand, SandboxKind};
 use crate::host::workspace::Workspace;
 use crate::team::board::step::outcome::{StepError, StepResult};
 use crate::team::board::step::project::OpenProject;
-use crate::team::board::{copied_files, markdown, project_command};
+use crate::team::board::{copied_files, markdown, project_command, sandbox_hints};
 use crate::team::workflow::{BlockReason, Check};
 
 const MAX_SHOWN_COMMAND_CHARS: usize = 80;
@@ -121,6 +121,16 @@ impl OpenProject<'_> {
         Ok(Check::from_finished(command, place.commit, finished))
     }
 
+    /// Whether all that runs there is known to be merged code.
+    fn is_on_project_branch(&self, place: RunPlace<'_>) -> bool {
+        let task = self.worker.task;
+        let is_base = match &task.run.work.base {
+            Some(base) => base.commit == place.commit && !base.is_side_branch,
+            None => task.schedule.branch.is_none() && task.schedule.depends_on.is_empty(),
+        };
+        is_base && place.failure_timeout.is_none()
+    }
+
     /// Runs `script`, which people know as `command`.
     pub(super) async fn run_as(
         &self,
@@ -164,8 +174,10 @@ impl OpenProject<'_> {
             .map_err(|error| BlockReason::CannotVerify.because(format!("{command}: {error}")))?;
 
         // A bot's code could otherwise find out which files the machine has.
-        let base = worker.task.run.work.base.as_ref();
-        if base.is_some_and(|base| base.commit != place.commit) || place.failure_timeout.is_some() {
+        if self.is_on_project_branch(place) {
+            let missed = sandbox_hints::missed_files(settings, folder.root(), &finished);
+            finished.hidden_paths.extend(missed);
+        } else {
             finished.hidden_paths.clear();
         }
         if place.failure_timeout.is_none() {

@@ -37,6 +37,8 @@ pub struct Comparison<'a> {
     pub lost_unnamed: usize,
     pub new: Vec<TestId<'a>>,
     pub new_unnamed: usize,
+    /// The runs that parametrised tests of the base have gained.
+    pub new_runs: usize,
 }
 
 /// Whether a parametrised test may have fewer runs than on the base.
@@ -151,8 +153,10 @@ pub fn compare<'a>(
         }
     }
     for (id, runs) in &after {
-        if runs.passed > 0 && !before.contains_key(id) {
-            comparison.new.push(*id);
+        match before.get(id) {
+            Some(old) => comparison.new_runs += runs.passed.saturating_sub(old.passed + old.failed),
+            None if runs.passed > 0 => comparison.new.push(*id),
+            None => {}
         }
     }
 
@@ -202,6 +206,7 @@ impl Comparison<'_> {
     /// A red run may have stopped early, so a test that it lacks need not be new.
     fn keep_only_written_tests(&mut self, files: &[EditedFile]) {
         self.new_unnamed = 0;
+        self.new_runs = 0;
         self.new.retain(|id| {
             files.iter().any(|file| {
                 id.is_defined_in(&file.path, &file.new_text)

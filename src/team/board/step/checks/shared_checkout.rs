@@ -113,8 +113,8 @@ impl SharedCheckout<'_> {
         self.project.check_out(&self.folder, commit).await
     }
 
-    /// A `setup` that skips what is installed already would take another command's work for its own,
-    /// or that of another version of its tools.
+    /// A `setup` that skips what is installed already would take another command's work for its
+    /// own, or that of another version of its tools.
     async fn forget_other_setups(&self) -> StepResult<()> {
         let setup = &self.project.settings.setup;
         if setup.is_empty() {

@@ -60,7 +60,7 @@ impl Facts {
         lost.count += comparison.lost_unnamed;
         Some(TestCount {
             passed: self.commit_run.passed_count(),
-            new: comparison.new.len() + comparison.new_unnamed,
+            new: comparison.new.len() + comparison.new_unnamed + comparison.new_runs,
             lost,
         })
     }
