@@ -65,6 +65,7 @@ pub struct Chats {
     clients: Arc<HttpClients>,
     snapshot: watch::Sender<Arc<Snapshot>>,
     pacer: Mutex<Pacer>,
+    in_flight: outbox::InFlight,
 }
 
 /// Everything that depends on the configuration. A reload replaces it whole.
@@ -92,6 +93,7 @@ impl Chats {
             clients,
             snapshot: watch::Sender::new(Arc::new(snapshot)),
             pacer: Mutex::default(),
+            in_flight: Default::default(),
         })
     }
 

@@ -128,6 +128,7 @@ impl Inbox {
         incoming: &Incoming,
         message: &ParsedMessage,
     ) -> Result<Decision> {
+        self.services.chats.wait_for_quoted_card(incoming).await;
         let deciding = arrival::decide(&self.services, &self.roles, config, incoming, message);
         let result = with_timeout(catch_panic(deciding)).await;
         if let Err(error @ store::Error::Unavailable(_)) = &result {

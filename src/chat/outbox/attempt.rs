@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::DropGuard;
 
 use super::delivery::{Delivery, Recovery, SLOT_TTL, Upload};
 use super::undelivered;
@@ -42,10 +43,12 @@ struct FailedCall {
 }
 
 impl Chats {
+    /// The caller keeps `in_flight` until `commit` is stored.
     pub(super) async fn attempt(
         &self,
         delivery: &mut Delivery,
         commit: &mut Commit,
+        in_flight: &mut Option<DropGuard>,
     ) -> store::Result<AfterAttempt> {
         let snapshot = self.snapshot();
         let Some(connection) = choose_connection(&snapshot, delivery, commit) else {
@@ -64,6 +67,7 @@ impl Chats {
         let part = self
             .render_part(&snapshot, connection, delivery, &card)
             .await?;
+        *in_flight = Some(self.in_flight.begin(&delivery.place.chat));
         let began = Instant::now();
         match send_part(connection, delivery, &part).await {
             Ok(message) => {

@@ -6,6 +6,7 @@
 
 mod attempt;
 mod delivery;
+mod in_flight;
 mod undelivered;
 
 use std::time::Duration;
@@ -15,6 +16,7 @@ use tokio::time::sleep;
 
 use self::attempt::AfterAttempt;
 pub use self::delivery::{Delivery, Upload};
+pub(super) use self::in_flight::InFlight;
 pub use self::undelivered::Undelivered;
 use super::Chats;
 use super::connection::affinity_of;
@@ -80,7 +82,8 @@ impl Chats {
 
         loop {
             let mut commit = Commit::default();
-            let after = self.attempt(&mut delivery, &mut commit).await?;
+            let mut call = None;
+            let after = self.attempt(&mut delivery, &mut commit, &mut call).await?;
             if let AfterAttempt::SetAside = after {
                 commit.finish(&job.lease);
                 return self.store.commit(commit).await;
@@ -96,6 +99,7 @@ impl Chats {
 
             commit.update_payload(&job.lease, &delivery);
             self.store.commit(commit).await?;
+            drop(call);
             if let AfterAttempt::Wait(wait) = after {
                 return self.retry_after(wait, &job).await;
             }

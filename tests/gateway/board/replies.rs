@@ -1,7 +1,23 @@
 //! Steering by replying to cards, and what a task takes from its chat.
 
 use super::*;
-use crate::support::{LEAD, MEMBER, assert_has, on_both, say};
+use crate::support::{ApiCall, Fault, LEAD, MEMBER, assert_has, on_both, say};
+
+on_both!(a_reply_that_overtakes_the_answer_to_its_cards_call_finds_the_task);
+async fn a_reply_that_overtakes_the_answer_to_its_cards_call_finds_the_task(platform: Platform) {
+    let mut team = Team::on(platform).await;
+    let block = Action::Call("task_block", json!({"reason": "Which base?"}));
+    team.script("work", [block]);
+    team.chat
+        .inject(Fault::slow_answer(ApiCall::Send).containing("BLOCKED"));
+    team.start_task().await;
+    let blocked = team
+        .chat
+        .post_where("BLOCKED", |post| post.shows("BLOCKED"));
+
+    let command = say("/diff").quoting(blocked.await.number);
+    team.chat.ask(command, "No work has been").await;
+}
 
 on_both!(a_reply_to_blocked_goes_on_and_one_to_done_starts_a_follow_up);
 async fn a_reply_to_blocked_goes_on_and_one_to_done_starts_a_follow_up(platform: Platform) {

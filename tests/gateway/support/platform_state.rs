@@ -182,6 +182,8 @@ pub enum FaultEffect {
     HangUp,
     /// The call works, and the connection breaks before its answer.
     LoseAnswer,
+    /// The call works at once, and its answer takes this long.
+    SlowAnswer(Duration),
 }
 
 /// Makes the next matching call fail, once unless told otherwise.
@@ -212,6 +214,10 @@ impl Fault {
 
     pub fn lose_answer(call: ApiCall) -> Self {
         Self::new(call, FaultEffect::LoseAnswer)
+    }
+
+    pub fn slow_answer(call: ApiCall) -> Self {
+        Self::new(call, FaultEffect::SlowAnswer(Duration::from_millis(300)))
     }
 
     /// Limits the fault to requests whose path or body contains `needle`.

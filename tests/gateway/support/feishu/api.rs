@@ -90,29 +90,35 @@ pub async fn handle(
     }
 
     let (call, endpoint, id) = route(&method, &path);
-    state.update(|state| {
-        let effect = state.record_call(call, format!("{uri} {text}"));
+    let effect = state.update(|state| state.record_call(call, format!("{uri} {text}")));
+    let response = state.update(|state| {
         let (status, body) = match &effect {
             Some(FaultEffect::HangUp) => return hang_up(),
             Some(FaultEffect::Answer(status, body)) => (*status, body.clone()),
-            Some(FaultEffect::LoseAnswer) | None => match endpoint(state, &request, id) {
-                Ok(body) => (200, body),
-                Err(ApiError { code, message }) => {
-                    // Even a careful client meets these.
-                    if ![TOO_FAST, BAD_TOKEN, NO_SCOPE, NOT_A_MEMBER].contains(&code) {
-                        state
-                            .refusals
-                            .push(format!("{method} {uri}: {code} {message}"));
+            Some(FaultEffect::LoseAnswer | FaultEffect::SlowAnswer(_)) | None => {
+                match endpoint(state, &request, id) {
+                    Ok(body) => (200, body),
+                    Err(ApiError { code, message }) => {
+                        // Even a careful client meets these.
+                        if ![TOO_FAST, BAD_TOKEN, NO_SCOPE, NOT_A_MEMBER].contains(&code) {
+                            state
+                                .refusals
+                                .push(format!("{method} {uri}: {code} {message}"));
+                        }
+                        (400, json!({"code": code, "msg": message}))
                     }
-                    (400, json!({"code": code, "msg": message}))
                 }
-            },
+            }
         };
         if matches!(effect, Some(FaultEffect::LoseAnswer)) {
             return hang_up();
         }
         (StatusCode::from_u16(status).unwrap(), Json(body)).into_response()
-    })
+    });
+    if let Some(FaultEffect::SlowAnswer(delay)) = effect {
+        tokio::time::sleep(delay).await;
+    }
+    response
 }
 
 /// The kind of call, the function that answers it, and that function's last argument.

@@ -76,7 +76,7 @@ pub async fn handle(
     let answer = match &effect {
         Some(FaultEffect::HangUp) => return hang_up(),
         Some(FaultEffect::Answer(status, body)) => return respond(*status, body.clone()),
-        Some(FaultEffect::LoseAnswer) | None => match &*method {
+        Some(FaultEffect::LoseAnswer | FaultEffect::SlowAnswer(_)) | None => match &*method {
             "getupdates" => poll(&state, account, &args).await,
             "senddocument" => match file {
                 Some((field, file)) if field == "document" && !file.bytes.is_empty() => {
@@ -88,8 +88,11 @@ pub async fn handle(
         },
     };
 
+    if let Some(FaultEffect::SlowAnswer(delay)) = effect {
+        tokio::time::sleep(delay).await;
+    }
     match answer {
-        Ok(_) if effect.is_some() => hang_up(),
+        Ok(_) if matches!(effect, Some(FaultEffect::LoseAnswer)) => hang_up(),
         Ok(result) => respond(200, json!({"ok": true, "result": result})),
         Err(ApiError::Conflict) => error_response(409, CONFLICT, json!({})),
         Err(ApiError::WebhookIsActive) => {
