@@ -69,6 +69,7 @@ impl FakePlatform {
             clients: Arc::default(),
             snapshot: watch::Sender::new(self.snapshot.clone()),
             pacer: Mutex::default(),
+            in_flight: Default::default(),
         }
     }
 }
