@@ -19,6 +19,7 @@ use crate::store::{Commit, Store};
 /// An agent's ways to the outside world.
 pub struct Services {
     pub store: Store,
+    pub clients: Arc<HttpClients>,
     pub model_client: ModelClient,
     pub audit_log: AuditLog,
     pub sandbox: Arc<Sandbox>,
@@ -40,7 +41,8 @@ impl Services {
     ) -> Self {
         Self {
             store,
-            model_client: ModelClient(clients),
+            model_client: ModelClient(clients.clone()),
+            clients,
             audit_log: AuditLog::new(home),
             sandbox,
             fetcher: Fetcher::new(env),

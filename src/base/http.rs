@@ -1,4 +1,4 @@
-//! HTTP clients, one for each proxy setting.
+//! HTTP clients, one for each proxy setting and set of certificates.
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use reqwest::redirect::{Action, Attempt, Policy};
-use reqwest::{Client, NoProxy, Response};
+use reqwest::{Certificate, Client, NoProxy, Response};
 
 use super::lock;
 use super::secret::{Secret, redact};
@@ -22,14 +22,27 @@ pub struct HttpProxy {
     pub no_proxy: String,
 }
 
+/// A proxy, and the certificates to trust besides the usual ones.
+type ClientKey = (Option<HttpProxy>, Option<String>);
+
 /// Shares connection pools and certificate stores between everything that has the same proxy.
 #[derive(Default)]
-pub struct HttpClients(Mutex<HashMap<Option<HttpProxy>, Client>>);
+pub struct HttpClients(Mutex<HashMap<ClientKey, Client>>);
 
 impl HttpClients {
     pub fn get(&self, proxy: &Option<HttpProxy>) -> reqwest::Result<Client> {
+        self.get_trusting(proxy, &None)
+    }
+
+    /// A client that also trusts `certificates`, which are in PEM.
+    pub fn get_trusting(
+        &self,
+        proxy: &Option<HttpProxy>,
+        certificates: &Option<String>,
+    ) -> reqwest::Result<Client> {
+        let key = (proxy.clone(), certificates.clone());
         let mut clients = lock(&self.0);
-        if let Some(client) = clients.get(proxy) {
+        if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
         }
 
@@ -48,9 +61,14 @@ impl HttpClients {
             let no_proxy = NoProxy::from_string(except);
             builder = builder.proxy(reqwest::Proxy::all(url.expose())?.no_proxy(no_proxy));
         }
+        if let Some(pem) = certificates {
+            for certificate in Certificate::from_pem_bundle(pem.as_bytes())? {
+                builder = builder.add_root_certificate(certificate);
+            }
+        }
 
         let client = builder.build()?;
-        clients.insert(proxy.clone(), client.clone());
+        clients.insert(key, client.clone());
         Ok(client)
     }
 }

@@ -11,8 +11,8 @@ use serde::Deserialize;
 use super::{
     Auditor, Board, Budget, Config, DebateSettings, ENV_FILE, Env, Error, FLEET_FILE, Harness,
     Language, MISSING_HOME_FIX, Models, PersonId, Profiles, Runtimes, Source, StoreSettings,
-    account, board, budget, debate, files, harness, mcp, model, profile, project, room, routine,
-    runtime, server, store, workflow,
+    account, board, budget, debate, files, forge, harness, mcp, model, profile, project, room,
+    routine, runtime, server, store, workflow,
 };
 use crate::base::random;
 
@@ -40,6 +40,7 @@ pub(super) struct FleetFile {
     rooms: BTreeMap<String, room::Table>,
     routines: Vec<routine::Table>,
     projects: BTreeMap<String, project::Table>,
+    forges: BTreeMap<String, forge::Table>,
     board: board::Table,
     debate: debate::Table,
     auditor: Auditor,
@@ -163,6 +164,7 @@ impl Config {
             instructions: workflow::load_instructions(home)?,
             debates,
             projects,
+            forges: forge::check(source, file.forges)?,
             workflows,
             harness: Harness::check(source, file.harness, store.unprotected_port())?,
             store,

@@ -18,6 +18,7 @@ mod endpoint;
 mod env;
 mod error;
 pub mod files;
+mod forge;
 mod globs;
 mod harness;
 mod ids;
@@ -65,6 +66,9 @@ use self::debate::DebateSettings;
 pub use self::endpoint::Endpoint;
 pub use self::env::{Env, parse_env_line};
 pub use self::error::{Error, suggest_names};
+#[cfg(test)]
+pub use self::forge::tests::test_forge;
+pub use self::forge::{Forge, ForgeKind};
 pub use self::globs::{GENERATED_FOLDERS, compile_glob, path_matcher};
 pub use self::harness::{
     Credentials, Harness, HarnessRule, RuleSubject, RuleVerdict, SandboxChoice, SandboxSettings,
@@ -130,6 +134,7 @@ pub struct Config {
     pub rooms: BTreeMap<ChatId, Room>,
     pub routines: Vec<(RoutineOrigin, RoutineSpec)>,
     pub projects: Vec<Arc<Project>>,
+    pub forges: Vec<Arc<Forge>>,
     pub board: Board,
     pub debates: DebateSettings,
     pub auditor: Auditor,

@@ -10,7 +10,7 @@ use config::{File, FileFormat, Value, ValueKind};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Env, Error};
+use super::{Env, Error, files};
 use crate::base::secret;
 
 const SECRET_KEYS: [&str; 6] = [
@@ -67,6 +67,16 @@ impl Source<'_> {
             (Ok(rest), Some(user_home)) => Path::new(user_home).join(rest),
             _ => self.file.with_file_name("").join(text),
         }
+    }
+
+    /// The text of the PEM file that `key` names.
+    pub fn read_certificates(&self, key: impl Into<String>, file: &str) -> Result<String, Error> {
+        let text = files::read(&self.resolve_path(file))?.unwrap_or_default();
+        if !text.contains("BEGIN CERTIFICATE") {
+            let problem = format!("{file} is missing, or holds no certificate in PEM");
+            return Err(self.error(key, problem));
+        }
+        Ok(text)
     }
 
     /// Parses several TOML texts as one. Each overrides those before it, key by key.

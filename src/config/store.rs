@@ -4,7 +4,7 @@ use reqwest::Url;
 use serde::Deserialize;
 
 use super::source::Source;
-use super::{Error, endpoint, files};
+use super::{Error, endpoint};
 use crate::base::secret::Secret;
 use crate::store::RedisAddress;
 
@@ -109,13 +109,8 @@ fn check_redis(source: &Source, table: Table) -> Result<Option<RedisAddress>, Er
 }
 
 fn read_certificates(source: &Source, file: &str, url: &Url) -> Result<String, Error> {
-    let text = files::read(&source.resolve_path(file))?.unwrap_or_default();
     if url.scheme() != "rediss" {
         return Err(source.error("store.ca_file", "it needs a URL that begins with rediss://"));
     }
-    if !text.contains("BEGIN CERTIFICATE") {
-        let problem = format!("{file} is missing, or holds no certificate in PEM");
-        return Err(source.error("store.ca_file", problem));
-    }
-    Ok(text)
+    source.read_certificates("store.ca_file", file)
 }

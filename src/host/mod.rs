@@ -14,6 +14,9 @@ pub mod restore_points;
 // Confined child processes.
 pub mod sandbox;
 
+// The APIs of Gitea, GitHub and GitLab.
+pub mod forge;
+
 // Which tests a command has run.
 pub mod test_report;
 

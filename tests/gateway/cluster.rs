@@ -1,13 +1,11 @@
 //! Several real gateways that share a real Redis.
 
-use std::process::Command;
-
 use serde_json::Value;
 
 use crate::support::scripts::answer_by_cue;
 use crate::support::{
     Ending, Fleet, Gate, Layout, Peer, Person, Place, Platform, Redis, Reply, Request, assert_has,
-    eventually, on_both, say,
+    create_certificates, eventually, on_both, say,
 };
 
 /// Three gateways, and nine people who talk to Hermes in direct chats.
@@ -282,21 +280,6 @@ async fn any_gateways_code_claims_the_fleet_and_a_chat_stays_with_its_files() {
 }
 
 /// Writes `ca.pem` into `folder`, and a certificate that it signs into `cert.pem` and `key.pem`.
-fn create_certificates(folder: &str) {
-    let certify = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
-    let script = format!(
-        "{certify} -subj /CN=ca -keyout ca.key -out ca.pem && {certify} -subj /CN=redis -CA \
-         ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext \
-         basicConstraints=CA:FALSE -keyout key.pem -out cert.pem"
-    );
-    let output = Command::new("sh")
-        .args(["-c", &script])
-        .current_dir(folder)
-        .output()
-        .unwrap();
-    assert!(output.status.success());
-}
-
 /// Runs `botfleet doctor`, and returns its warnings about the store.
 async fn store_warnings(fleet: &Fleet) -> String {
     let report = fleet.cli(&["doctor"]).await.unwrap_or_else(|error| error);

@@ -29,6 +29,7 @@ mod delivery;
 mod doctor;
 mod fakes;
 mod files;
+mod forges;
 mod halt;
 mod hand_offs;
 mod hosts;

@@ -4,6 +4,8 @@
 mod debate;
 mod decline;
 mod delegate_task;
+mod forge_read;
+mod forge_text;
 mod mcp;
 mod message_agent;
 mod message_cap;
@@ -33,6 +35,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
+use self::forge_read::ForgeRead;
 use self::project_checkout::ProjectCheckout;
 use self::submit::Submit;
 use crate::agent::mcp::McpServers;
@@ -44,7 +47,7 @@ use crate::config::{Config, Profile, Room};
 use crate::team::workflow::{Design, Objection, Order, Review, Ruling, StageResult, Work};
 
 /// The names that a profile may list, besides those of MCP servers.
-pub const NAMES: [&str; 19] = [
+pub const NAMES: [&str; 20] = [
     "read",
     "write",
     "terminal",
@@ -56,6 +59,7 @@ pub const NAMES: [&str; 19] = [
     "read_file",
     "search_files",
     "send_file",
+    "forge_read",
     "write_file",
     "patch",
     "project_checkout",
@@ -92,6 +96,7 @@ impl Tools {
             (Set("read"), derive_tool::<read_file::ReadFile>()),
             (Set("read"), derive_tool::<search_files::SearchFiles>()),
             (Set("read"), derive_tool::<send_file::SendFile>()),
+            (Set("read"), derive_tool::<ForgeRead>()),
             (Set("write"), derive_tool::<write_file::WriteFile>()),
             (Set("write"), derive_tool::<patch::Patch>()),
             (Set("terminal"), derive_tool::<terminal::Terminal>()),
@@ -170,7 +175,7 @@ impl Toolbox for Tools {
                         tools.push(task_start::without_project(tool));
                     }
                     AgentMode::Chat => {
-                        if is_offered_in_chat(*offer, &**tool, profile, room) {
+                        if is_offered_in_chat(*offer, &**tool, config, profile, room) {
                             tools.push(tool.clone());
                         }
                     }
@@ -196,12 +201,21 @@ impl Toolbox for Tools {
     }
 }
 
-fn is_offered_in_chat(offer: Offer, tool: &dyn Tool, profile: &Profile, room: &Room) -> bool {
+fn is_offered_in_chat(
+    offer: Offer,
+    tool: &dyn Tool,
+    config: &Config,
+    profile: &Profile,
+    room: &Room,
+) -> bool {
     let name = tool.spec().name.as_str();
     if name == message_agent::MessageAgent::NAME {
         return room.bots.len() > 1;
     }
     if name == ProjectCheckout::NAME && room.projects.is_empty() {
+        return false;
+    }
+    if name == ForgeRead::NAME && (room.projects.is_empty() || config.forges.is_empty()) {
         return false;
     }
     if name == decline::Decline::NAME {
@@ -228,8 +242,9 @@ fn is_offered_in_stage(
     if name == Submit::<Objection>::NAME {
         return extras.objection;
     }
-    // A stage does not speak in the chat, and has its checkout already.
-    if tool.effect() == ToolEffect::Speaks || name == ProjectCheckout::NAME {
+    // A stage does not speak in the chat or follow its links, and has its checkout already.
+    let is_for_chats = [ProjectCheckout::NAME, ForgeRead::NAME].contains(&name);
+    if tool.effect() == ToolEffect::Speaks || is_for_chats {
         return false;
     }
 

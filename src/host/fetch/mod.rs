@@ -19,6 +19,7 @@ use reqwest::{Client, Response, StatusCode, Url, redirect};
 
 use self::guard::AddressGuard;
 use self::proxy::Proxies;
+pub use self::text::page;
 use crate::base::http::{describe_error, read_at_most};
 use crate::base::secret::Secret;
 use crate::base::text::truncate_end;

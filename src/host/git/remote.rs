@@ -58,6 +58,19 @@ impl Repository {
         Ok(remotes)
     }
 
+    /// The addresses of the remotes, as they are written and as `insteadOf` rewrites them. They may
+    /// hold passwords.
+    pub async fn remote_addresses(&self) -> Result<Vec<String>> {
+        let mut addresses = Vec::new();
+        let written = self.git([]).settings_matching(r"^remote\..*\.url$").await?;
+        for remote in self.remotes().await? {
+            addresses.extend(written.get(&format!("remote.{remote}.url")).cloned());
+            let rewriting = self.git(["ls-remote", "--get-url", "--", &remote]);
+            addresses.push(rewriting.run().await?);
+        }
+        Ok(addresses)
+    }
+
     /// Fetches every branch of the remotes. Returns the names of those that cannot be reached.
     pub async fn fetch_remotes(&self) -> Result<Vec<String>> {
         let mut remotes = self.remotes().await?;

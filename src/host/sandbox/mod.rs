@@ -54,7 +54,7 @@ use self::host::Host;
 pub use self::limits::ExceededLimit;
 pub use self::login::wait_for_login_sync;
 pub use self::network::RefusedHosts;
-use self::output::OutputCollector;
+pub use self::output::OutputCollector;
 use self::plan::ReaperPlan;
 pub use self::process::SpawnedProcess;
 use self::request::SandboxRequest;

@@ -179,6 +179,22 @@ impl Fleet {
 
     /// Runs a subcommand on the home, and returns what it printed.
     pub async fn cli(&self, arguments: &[&str]) -> Result<String, String> {
+        let mut process = self.spawn_cli(arguments);
+        if process.exit().await.success() {
+            Ok(process.stdout.text())
+        } else {
+            Err(process.stderr.text())
+        }
+    }
+
+    /// The standard output of a subcommand, even if it fails.
+    pub async fn cli_output(&self, arguments: &[&str]) -> String {
+        let mut process = self.spawn_cli(arguments);
+        process.exit().await;
+        process.stdout.text()
+    }
+
+    fn spawn_cli(&self, arguments: &[&str]) -> Process {
         let mut command = Command::new(env!("CARGO_BIN_EXE_botfleet"));
         command
             .arg("--home")
@@ -186,12 +202,7 @@ impl Fleet {
             .args(arguments)
             .env_clear()
             .envs(self.env.iter().cloned());
-        let mut process = Process::spawn(&mut command);
-        if process.exit().await.success() {
-            Ok(process.stdout.text())
-        } else {
-            Err(process.stderr.text())
-        }
+        Process::spawn(&mut command)
     }
 
     pub fn gateway(&self) -> &Gateway {

@@ -2,10 +2,12 @@
 //! refuse what the real services refuse. Most tests start from `Fleet`.
 
 mod body;
+mod certificates;
 mod chat;
 pub mod debaters;
 pub mod feishu;
 mod fleet;
+pub mod forge;
 mod gateway;
 mod home;
 mod llama;
@@ -26,6 +28,7 @@ mod site;
 pub mod telegram;
 mod watched;
 
+pub use certificates::create_certificates;
 pub use chat::{Chat, Platform};
 pub use fleet::{Fleet, Layout, TRIO};
 pub use gateway::Gateway;

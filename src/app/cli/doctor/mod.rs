@@ -4,6 +4,7 @@
 
 pub mod accounts;
 pub mod finding;
+mod forges;
 mod home;
 pub mod models;
 pub mod projects;
@@ -123,11 +124,12 @@ async fn run_checks(
 
     let service_checks = async {
         let groups = home::check_store(&config, report, &mut networks).await;
-        let (models, accounts) = tokio::join!(
+        let (models, accounts, forges) = tokio::join!(
             models::check_all(&clients, &config),
-            accounts::check_all(&clients, &config, &groups)
+            accounts::check_all(&clients, &config, &groups),
+            forges::check_all(&clients, &config)
         );
-        for finding in models.into_iter().chain(accounts) {
+        for finding in models.into_iter().chain(accounts).chain(forges) {
             report.add(finding);
         }
         for runtime in runtimes::in_use(&config) {
