@@ -65,6 +65,7 @@ export function stateOf(task) {
     done: "good",
     blocked: "bad",
     running: "busy",
+    in_review: "warning",
     unverified: "warning",
   });
   return tag(say(task.state), tones[task.state]);

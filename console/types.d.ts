@@ -31,7 +31,7 @@ export type Overview = {
     halted: { by: string; since: string } | null;
     running_turns: string[];
     queued_turns: string[];
-    tasks: Record<"waiting" | "ready" | "running" | "blocked", number>;
+    tasks: Record<"waiting" | "ready" | "running" | "in_review" | "blocked", number>;
     approvals: number;
     today: Amount;
     budget: Amount;
@@ -81,6 +81,8 @@ export type Task = Amount & {
   block: { why: string; detail: string } | null;
   branch: string | null;
   merged: string | null;
+  pull_request: { number: number; url: string; state: string; head: string } | null;
+  reviews: string | null;
   troubles: { kind: string; detail?: string }[];
   findings: { severity: string; open: boolean }[];
 };

@@ -11,7 +11,7 @@ import { say } from "../words.js";
 const COLUMNS = {
   backlog: ["backlog"],
   waiting: ["waiting", "ready"],
-  running: ["running"],
+  running: ["running", "in_review"],
   blocked: ["blocked"],
   finished: ["done", "unverified", "cancelled"],
 };
@@ -49,6 +49,7 @@ function ticket(task, overview) {
     h("b", "", task.title),
     isUnderWay &&
       h("div", "worker", avatar(look), say(task.stage), task.block && tag(task.block.why.replaceAll("_", " "), "bad")),
+    task.pull_request && tag(say(`pull_request_${task.pull_request.state}`, task.pull_request.number)),
     task.troubles.map(({ kind, detail }) => tag(say(kind, detail ?? ""), "bad")),
     task.step && h("code", "step", task.step),
     h("span", "faint", facts.filter(Boolean).join(" · ")),

@@ -147,8 +147,8 @@ function flaw({ id, severity, title, evidence, rebuttal, closed }) {
   );
 }
 
-/** @param {Pick<Task, "id" | "state" | "merged" | "paused">} task */
-function steering({ id, state, merged, paused }) {
+/** @param {Pick<Task, "id" | "state" | "merged" | "paused" | "pull_request">} task */
+function steering({ id, state, merged, paused, pull_request }) {
   const act = (/** @type {string} */ name, label = name) => ({ label: say(label), command: `/${name} ${id}` });
   if (merged)
     return h(
@@ -162,7 +162,9 @@ function steering({ id, state, merged, paused }) {
       ? commandLine(`/unblock ${id}`, "answer_hint", "unblock", false)
       : commandLine(`/comment ${id}`, "add_hint", "add");
   const restart = state === "backlog" ? [act("retry", "start")] : state === "blocked" ? [act("retry")] : [];
-  return h("div", "", line, commands([...(paused ? [act("continue", "unblock")] : []), ...restart, act("cancel")]));
+  const others = commands([...(paused ? [act("continue", "unblock")] : []), ...restart, act("cancel")]);
+  const merge = async () => confirm(say("merge_sure")) && press(`/merge ${id} ${pull_request?.head}`);
+  return h("div", "", line, others, state === "in_review" && h("div", "actions", button(say("merge"), merge)));
 }
 
 /** @param {Pick<Detail, "task" | "stages">} detail */
@@ -175,12 +177,16 @@ function heading({ task, stages }) {
     say("tokens", compact(task.tokens)),
     cost,
   ];
+  const { pull_request, reviews } = task;
+  const link = pull_request?.url ?? (reviews?.match(/^https?:/) ? reviews : null);
+  const linkText = pull_request ? say(`pull_request_${pull_request.state}`, pull_request.number) : link;
   const isUnderWay = !ENDED.includes(task.state) && task.state !== "backlog";
   return h(
     "div",
     "",
     h("h2", "", h("span", "faint", `#${task.id}`), task.title, stateOf(task)),
     h("p", "faint", facts.filter(Boolean).join(" · ")),
+    link && h("p", "", h("a", { href: link, target: "_blank", rel: "noreferrer" }, linkText)),
     flow(stages, isUnderWay ? task.stage : null),
   );
 }
@@ -198,11 +204,11 @@ export function task(root, id) {
   root.append(head, h("div", "split", h("section", "", h("h3", "", say("timeline")), timeline), side));
   return async (overview) => {
     const detail = /** @type {Detail} */ (await get(`tasks/${Number(id)}`));
-    const { state, merged, paused } = detail.task;
+    const { state, merged, paused, pull_request } = detail.task;
     request.textContent = detail.task.request;
     show(head, [{ task: detail.task, stages: detail.stages }], heading);
     show(timeline, detail.timeline, (moment) => entry(moment, id, overview));
-    show(steer, [{ id: detail.task.id, state, merged, paused }], steering);
+    show(steer, [{ id: detail.task.id, state, merged, paused, pull_request }], steering);
     show(findings, detail.findings.length ? detail.findings : [null], (finding) =>
       finding ? flaw(finding) : h("p", "faint", say("no_findings")),
     );

@@ -11,6 +11,7 @@ use crate::base::http::HttpClients;
 use crate::config::Env;
 use crate::host::fetch::Fetcher;
 use crate::host::fetch::dial::Dialer;
+use crate::host::forge::ForgeClients;
 use crate::host::sandbox::Sandbox;
 use crate::model::ModelClient;
 use crate::model::ledger::BudgetStatus;
@@ -20,6 +21,7 @@ use crate::store::{Commit, Store};
 pub struct Services {
     pub store: Store,
     pub clients: Arc<HttpClients>,
+    pub forges: ForgeClients,
     pub model_client: ModelClient,
     pub audit_log: AuditLog,
     pub sandbox: Arc<Sandbox>,
@@ -42,6 +44,7 @@ impl Services {
         Self {
             store,
             model_client: ModelClient(clients.clone()),
+            forges: ForgeClients::new(clients.clone()),
             clients,
             audit_log: AuditLog::new(home),
             sandbox,

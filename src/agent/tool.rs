@@ -73,6 +73,10 @@ pub struct StageExtras {
     pub fixes: bool,
     /// A reviewer may offer to make a small fix itself.
     pub own_fix: bool,
+    /// It may answer the feedback on its pull request.
+    pub answers: bool,
+    /// It may say in which file and line each finding is.
+    pub locations: bool,
 }
 
 /// Gives each bot the tools that its profile and its mode allow.

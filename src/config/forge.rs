@@ -1,7 +1,9 @@
 //! The `[forges.<name>]` tables: the servers that hold the projects' issues and pull requests.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use reqwest::Url;
 use serde::Deserialize;
@@ -10,6 +12,8 @@ use super::endpoint::{self, Endpoint};
 use super::{Error, Source};
 use crate::base::secret::Secret;
 
+const DEFAULT_POLL_SECONDS: u64 = 30;
+const MAX_POLL_SECONDS: u64 = 3600;
 const GITHUB_HOST: &str = "github.com";
 const GITHUB_API_HOST: &str = "api.github.com";
 
@@ -19,6 +23,7 @@ pub(super) struct Table {
     kind: String,
     url: Option<String>,
     token: String,
+    poll: Option<u64>,
     proxy: Option<String>,
     ca_file: Option<String>,
 }
@@ -34,6 +39,22 @@ pub struct Forge {
     pub token: Secret,
     /// Further certificates to trust, in PEM.
     pub certificates: Option<String>,
+    /// The file that holds them, for git.
+    pub ca_file: Option<PathBuf>,
+    /// How often an open pull request is looked at.
+    pub poll: Duration,
+}
+
+impl Forge {
+    /// The part of a web address that follows the forge's own. `http` and `https` count as the
+    /// same, since the token goes only to the configured address.
+    pub fn web_path<'a>(&self, url: &'a Url) -> Option<&'a str> {
+        if url.host() != self.url.host() || url.port() != self.url.port() {
+            return None;
+        }
+        let prefix = self.url.path().trim_end_matches('/');
+        url.path().strip_prefix(prefix)?.strip_prefix('/')
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,12 +66,23 @@ pub enum ForgeKind {
 }
 
 impl ForgeKind {
-    fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         match text.to_lowercase().as_str() {
             "gitea" | "forgejo" => Some(Self::Gitea),
             "github" => Some(Self::GitHub),
             "gitlab" => Some(Self::GitLab),
             _ => None,
+        }
+    }
+
+    /// What a token needs for pull requests.
+    pub fn least_scopes(self) -> &'static str {
+        match self {
+            Self::Gitea => "write:repository, write:issue, read:user",
+            Self::GitHub => {
+                "Contents, Pull requests, Commit statuses (write); Issues, Actions (read)"
+            }
+            Self::GitLab => "api",
         }
     }
 
@@ -110,6 +142,9 @@ impl Table {
             None => None,
         };
 
+        let seconds = self.poll.unwrap_or(DEFAULT_POLL_SECONDS);
+        let poll = source.check_seconds(format!("{table}.poll"), seconds, MAX_POLL_SECONDS)?;
+
         let api_url = api_url(kind, &url);
         Ok(Forge {
             api: Endpoint::check(source, &table, &api_url, self.proxy.as_deref())?,
@@ -118,6 +153,8 @@ impl Table {
             url,
             token: Secret::new(self.token),
             certificates,
+            ca_file: self.ca_file.map(|file| source.resolve_path(&file)),
+            poll,
         })
     }
 }
@@ -189,6 +226,7 @@ pub mod tests {
             (format!("{github}\nurl = 'git@h:o/a'"), "forges.a.url"),
             (format!("{github}\nurl = 'https://u:p@h'"), "forges.a.url"),
             (format!("{github}\nca_file = 'no.pem'"), "forges.a.ca_file"),
+            (format!("{github}\npoll = 0"), "forges.a.poll"),
             (format!("{github}\nproxy = 'ftp://h'"), "forges.a.proxy"),
             (format!("{github}\n[b]\n{github}"), "[forges.a] has it too"),
         ] {

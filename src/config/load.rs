@@ -117,9 +117,17 @@ impl Config {
         let accounts = account::check(source, &profiles, file.feishu, file.telegram)?;
         let debates = DebateSettings::load(home, source, file.debate, language)?;
 
+        let forges = forge::check(source, file.forges)?;
+        let is_store_shared = store.redis.is_some();
         let mut projects = Vec::new();
         for (name, table) in file.projects {
-            projects.push(project::check(source, name, table, store.redis.is_some())?);
+            projects.push(project::check(
+                source,
+                name,
+                table,
+                &forges,
+                is_store_shared,
+            )?);
         }
 
         let context = workflow::Context {
@@ -164,7 +172,7 @@ impl Config {
             instructions: workflow::load_instructions(home)?,
             debates,
             projects,
-            forges: forge::check(source, file.forges)?,
+            forges,
             workflows,
             harness: Harness::check(source, file.harness, store.unprotected_port())?,
             store,

@@ -21,6 +21,7 @@ pub mod files;
 mod forge;
 mod globs;
 mod harness;
+mod hosted;
 mod ids;
 mod language;
 mod load;
@@ -73,6 +74,7 @@ pub use self::globs::{GENERATED_FOLDERS, compile_glob, path_matcher};
 pub use self::harness::{
     Credentials, Harness, HarnessRule, RuleSubject, RuleVerdict, SandboxChoice, SandboxSettings,
 };
+pub use self::hosted::{HostedRepository, parse_remote};
 pub use self::ids::{AccountId, BotId, ChatId, PersonId, Platform};
 use self::language::LOCALE_VARIABLES;
 pub use self::language::Language;
@@ -185,6 +187,10 @@ impl Config {
             projects: self.projects.clone(),
             ..Room::new("console".into(), bots)
         }
+    }
+
+    pub fn forge(&self, name: &str) -> Option<&Arc<Forge>> {
+        self.forges.iter().find(|forge| forge.name == name)
     }
 
     pub fn project(&self, name: &str) -> Option<&Arc<Project>> {

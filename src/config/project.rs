@@ -11,9 +11,13 @@ use serde::{Deserialize, Serialize};
 use super::globs::compile_glob;
 use super::network::{self, Network};
 use super::source::{OneOrMany, Source, collapse_whitespace};
-use super::{Credentials, Error, Harness, files, monorepo, secrets, store};
+use super::{Credentials, Error, Forge, Harness, HostedRepository};
+use super::{files, monorepo, secrets, store};
+use crate::base::random;
 use crate::base::secret::redact;
 
+/// Where the gateway keeps the projects that it has cloned, in the home.
+const CLONES_FOLDER: &str = "clones";
 const DEFAULT_TIMEOUT_SECONDS: u64 = 1800;
 const MAX_TIMEOUT_SECONDS: u64 = 86_400;
 const MAX_COMMANDS: usize = 10;
@@ -38,11 +42,13 @@ const DEFAULT_TEST_PATTERNS: [&str; 17] = [
 ];
 
 /// A git repository, with the settings for tasks on it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Project {
     pub name: String,
     /// The top of its repository. All other paths here are meant from there.
     pub path: PathBuf,
+    /// Set if the gateway clones it. `path` may then not exist yet.
+    pub cloned_from: Option<HostedRepository>,
     /// Its folder in a monorepo, in which its commands run. Empty for any other project.
     pub folder: PathBuf,
     /// The commands that check it.
@@ -70,6 +76,9 @@ pub struct Project {
     /// Patterns of the paths that are risky to change. By default the words in a path decide.
     pub high_risk: Option<Vec<String>>,
     pub after_merge: Option<String>,
+    /// The same project for the code of strangers: without `env`, `copy` and `read`, and with
+    /// checkouts and caches of its own. `None` in that one itself.
+    pub for_forks: Option<Arc<Project>>,
 }
 
 /// What happens to a task's work once it is accepted.
@@ -79,8 +88,11 @@ pub enum MergeMode {
     Auto,
     /// A lead confirms it.
     Ask,
-    /// The work is left for a pull request.
+    /// The work is left on a local branch.
     Branch,
+    /// The gateway opens a pull request, and follows it until it is merged.
+    #[serde(rename = "pr")]
+    PullRequest,
 }
 
 impl Network {
@@ -96,6 +108,18 @@ impl Network {
 }
 
 impl Project {
+    /// What tells its folders on this machine from those of the same project for forks.
+    pub fn folder_suffix(&self) -> &'static str {
+        match self.for_forks {
+            Some(_) => "",
+            None => "-forks",
+        }
+    }
+
+    pub fn has_pull_requests(&self) -> bool {
+        self.merge == Some(MergeMode::PullRequest)
+    }
+
     pub fn is_in_monorepo(&self) -> bool {
         !self.folder.as_os_str().is_empty()
     }
@@ -139,7 +163,8 @@ impl Project {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Table {
-    path: String,
+    path: Option<String>,
+    url: Option<String>,
     gateway: Option<String>,
     verify: Option<OneOrMany>,
     setup: Option<OneOrMany>,
@@ -163,15 +188,37 @@ pub(super) fn check(
     source: &Source,
     name: String,
     table: Table,
+    forges: &[Arc<Forge>],
     is_store_shared: bool,
 ) -> Result<Arc<Project>, Error> {
     let key = |key: &str| format!("projects.{name}.{key}");
     store::check_name(source, &key("gateway"), table.gateway.as_deref())?;
     // The gateway that hosts the project checks the path when it claims it.
     let may_be_elsewhere = is_store_shared && table.gateway.is_some();
-    let path = check_path(source, &key("path"), &table.path, may_be_elsewhere)?;
-    let (path, folder) = monorepo::split(&path, user_home(source).as_deref());
-    let merge = check_merge_mode(source, &key("merge"), table.merge)?;
+    let cloned_from = check_url(source, &key("url"), table.url, forges)?;
+    let (path, folder) = match (&table.path, &cloned_from) {
+        (Some(written), None) => {
+            let path = check_path(source, &key("path"), written, may_be_elsewhere)?;
+            monorepo::split(&path, user_home(source).as_deref())
+        }
+        (None, Some(hosted)) => (clone_path(source, hosted, &name), PathBuf::new()),
+        _ => {
+            let fix = "give either `path`, its checkout, or `url`, for the gateway to clone it";
+            return Err(source.error(key("path"), fix));
+        }
+    };
+    let merge = match check_merge_mode(source, &key("merge"), table.merge)? {
+        Some(MergeMode::PullRequest) if forges.is_empty() => {
+            let fix = "pull requests need a [forges.<name>] table; `botfleet setup` adds one";
+            return Err(source.error(key("merge"), fix));
+        }
+        merge if cloned_from.is_none() => merge,
+        None | Some(MergeMode::PullRequest) => Some(MergeMode::PullRequest),
+        Some(_) => {
+            let fix = "nobody would see the work in the gateway's own clone; write \"pr\"";
+            return Err(source.error(key("merge"), fix));
+        }
+    };
 
     let verify = check_commands(source, &key("verify"), table.verify)?;
     let setup = check_commands(source, &key("setup"), table.setup)?;
@@ -196,9 +243,10 @@ pub(super) fn check(
 
     let keep = keep.unwrap_or_else(|| vec!["target".into()]);
     let tests = tests.unwrap_or_else(|| DEFAULT_TEST_PATTERNS.map(String::from).into());
-    Ok(Arc::new(Project {
+    let mut project = Project {
         name,
         path,
+        cloned_from,
         verify,
         gateway: table.gateway,
         setup,
@@ -214,7 +262,38 @@ pub(super) fn check(
         high_risk: high_risk.map(|patterns| monorepo::patterns_from_top(&folder, patterns)),
         after_merge: table.after_merge.filter(|command| !command.is_empty()),
         folder,
-    }))
+        for_forks: None,
+    };
+    project.for_forks = Some(Arc::new(Project {
+        copy: Vec::new(),
+        env: Credentials::default(),
+        ..project.clone()
+    }));
+    Ok(Arc::new(project))
+}
+
+fn check_url(
+    source: &Source,
+    key: &str,
+    written: Option<String>,
+    forges: &[Arc<Forge>],
+) -> Result<Option<HostedRepository>, Error> {
+    let Some(address) = written else {
+        return Ok(None);
+    };
+    let problem = "not a repository on one of the [forges]; add its forge, and write it like \
+                   \"https://git.example.com/team/app\"";
+    let hosted = HostedRepository::at(forges, &address);
+    hosted.map(Some).ok_or_else(|| source.error(key, problem))
+}
+
+/// A project that gets another `url` gets another clone.
+fn clone_path(source: &Source, hosted: &HostedRepository, project: &str) -> PathBuf {
+    let home = files::canonical_or_same(&source.resolve_path("."));
+    let name = hosted.path.rsplit('/').next().unwrap_or_default();
+    let fingerprint = random::fingerprint(&format!("{project} {}", hosted.web_address()));
+    home.join(CLONES_FOLDER)
+        .join(format!("{name}-{fingerprint:.6}"))
 }
 
 /// The folder need not exist if the project may be on another gateway's machine.
@@ -283,7 +362,8 @@ fn check_merge_mode(
         "auto" => Ok(Some(MergeMode::Auto)),
         "ask" => Ok(Some(MergeMode::Ask)),
         "branch" => Ok(Some(MergeMode::Branch)),
-        _ => Err(source.error(key, "write \"auto\", \"ask\" or \"branch\"")),
+        "pr" => Ok(Some(MergeMode::PullRequest)),
+        _ => Err(source.error(key, "write \"auto\", \"ask\", \"pr\" or \"branch\"")),
     }
 }
 

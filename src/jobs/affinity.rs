@@ -57,7 +57,7 @@ pub async fn assign_projects(
     }
     for project in config.projects.iter() {
         let is_named_here = project.gateway.as_deref() == Some(store.gateway());
-        if is_named_here && !project.path.is_dir() {
+        if is_named_here && project.cloned_from.is_none() && !project.path.is_dir() {
             let setting = format!("projects.{}.path", project.name);
             let problem = format!(
                 "{} is not a folder, and this gateway is to have the project",

@@ -2,12 +2,14 @@
 //!
 //! The [`Supervisor`] takes each through one lifecycle, [`Pause`] says why one waits, and
 //! [`control`] stops, lists and continues all kinds of them alike. [`affinity`] says which gateway
-//! runs one, [`attachments`] fetches the files for its prompt, and [`notices`] holds its cards.
+//! runs one, [`attachments`] and [`forge_pages`] fetch what its prompt needs, and [`notices`] holds
+//! its cards.
 
 pub mod affinity;
 pub mod attachments;
 pub mod control;
 mod crashes;
+pub mod forge_pages;
 pub mod notices;
 pub mod pause;
 mod supervisor;

@@ -37,6 +37,9 @@ pub enum Command {
     Retry,
     Cancel,
     Revert,
+    Review,
+    Mend,
+    Merge,
     Submit,
     Override,
     Routine,
@@ -46,7 +49,7 @@ pub enum Command {
 }
 
 /// Each command with its name and its Chinese alias.
-pub const NAMES: [(Command, &str, &str); 38] = [
+pub const NAMES: [(Command, &str, &str); 41] = [
     (Command::Stop, "stop", "停止"),
     (Command::Halt, "halt", "叫停"),
     (Command::Resume, "resume", "恢复"),
@@ -79,6 +82,9 @@ pub const NAMES: [(Command, &str, &str); 38] = [
     (Command::Retry, "retry", "重试"),
     (Command::Cancel, "cancel", "取消"),
     (Command::Revert, "revert", "回滚"),
+    (Command::Review, "review", "评审"),
+    (Command::Mend, "mend", "修复"),
+    (Command::Merge, "merge", "合并"),
     (Command::Submit, "submit", "提交"),
     (Command::Override, "override", "越权"),
     (Command::Routine, "routine", "定时"),
@@ -109,6 +115,9 @@ impl Command {
                 | Self::Unblock
                 | Self::Retry
                 | Self::Revert
+                | Self::Review
+                | Self::Mend
+                | Self::Merge
                 | Self::Submit
                 | Self::Debate
                 | Self::Audit
@@ -143,6 +152,8 @@ impl Command {
             | Self::Unblock
             | Self::Retry
             | Self::Cancel
+            | Self::Review
+            | Self::Mend
             | Self::Submit
             | Self::Debate
             | Self::Audit => Some(Role::Member),
@@ -159,6 +170,7 @@ impl Command {
             | Self::Approve
             | Self::Deny
             | Self::Revert
+            | Self::Merge
             | Self::Override => Some(Role::Lead),
         }
     }

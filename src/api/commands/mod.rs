@@ -33,6 +33,7 @@ mod reloader;
 mod remember;
 mod replies;
 mod resume;
+mod review;
 mod revoke;
 mod room;
 mod routine;
@@ -90,6 +91,7 @@ pub async fn run(
         (_, None) => not_a_room(),
         (Command::Audit, Some(_)) => audit::run(context, invocation).await?,
         (Command::Task, Some(room)) => return task::run(context, room).await,
+        (Command::Review, Some(room)) => return review::run(context, room).await,
         (Command::Debate, Some(room)) => return debate::run(context, room).await,
         (Command::Board, Some(_)) => {
             let task_scope = context.task_scope().await?;
@@ -103,6 +105,8 @@ pub async fn run(
             | Command::Retry
             | Command::Cancel
             | Command::Revert
+            | Command::Mend
+            | Command::Merge
             | Command::Submit,
             Some(_),
         ) => return task_actions::run(context, invocation.command).await,

@@ -12,6 +12,7 @@ use crate::config::{self, Config, CurrentConfig, Env};
 use crate::jobs::affinity;
 use crate::store::{self, Commit, Key, Store};
 use crate::team::auditor::{FileProblem, HomeReloader};
+use crate::team::board::clones;
 use crate::team::routine;
 
 /// The latest `/reload`, as a random id and the name of the gateway that received it.
@@ -68,6 +69,7 @@ impl Reloader {
             tracing::error!(%error, "the routines were not reloaded; reload again");
             return Err(error);
         }
+        clones::start_missing(&self.current.get(), store.gateway());
         if let Err(error) = affinity::assign_projects(store, &self.current.get(), None).await {
             tracing::error!(%error, "a project was not given to its gateway");
         }

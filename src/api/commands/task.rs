@@ -4,6 +4,7 @@ use super::MessageContext;
 use super::parse::parse_number;
 use crate::chat::{Card, Incoming, Quote, Span, Text};
 use crate::config::{Config, Room, TaskId};
+use crate::host::forge::Link;
 use crate::jobs::attachments::Attachments;
 use crate::store::Result;
 use crate::team::board::{BoardError, BoardTransaction, TaskOptions, TaskRequest};
@@ -45,6 +46,7 @@ pub async fn start(
         requester: Some(context.incoming.sender.clone()),
         attached,
         discussion: discussion.text,
+        member_links: Link::find_all(&context.config.forges, text),
         ..TaskRequest::new(text.into(), options, &context.incoming.place)
     };
     let mut board = BoardTransaction::open(&mut context.transaction, context.config).await?;

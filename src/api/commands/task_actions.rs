@@ -1,5 +1,6 @@
 //! The commands that take a task's number: `/show`, `/diff`, `/comment`, `/unblock`, `/retry`,
-//! `/submit`, `/cancel` and `/revert`. In a reply to a task's card, the number may be left out.
+//! `/submit`, `/cancel`, `/revert`, `/merge` and `/mend`. In a reply to a task's card, the number may
+//! be left out.
 
 use super::parse::{parse_number, split_first_word};
 use super::{Command, MessageContext, replies};
@@ -9,6 +10,8 @@ use crate::config::{Room, TaskId};
 use crate::jobs::attachments::Attachments;
 use crate::store::Result;
 use crate::team::board::{BoardError, BoardJob, BoardTransaction, Comment, TaskRefusal, view};
+
+const MIN_COMMIT_CHARS: usize = 7;
 
 pub async fn run(context: &mut MessageContext<'_>, command: Command) -> Result<Option<Card>> {
     let arguments = context.argument_text();
@@ -52,6 +55,9 @@ pub async fn act_on_task(
     if let Err(refusal) = BoardError::split(result)? {
         return Ok(Some(refusal.card()));
     }
+    if matches!(command, Command::Comment | Command::Unblock) {
+        board.note_member_links(id, text).await?;
+    }
     let is_blocked = board.task(id).await?.run.block.is_some();
     board.close().await?;
 
@@ -85,10 +91,21 @@ async fn apply(
             board.revert(id, &room, Some(sender.clone())).await?;
             Ok(())
         }
+        (Command::Mend, Some(room)) => {
+            board.mend(id, &room, sender.clone()).await?;
+            Ok(())
+        }
+        (Command::Merge, _) => board.merge(id, commit_in(text), &by, &incoming.place).await,
         (Command::Submit, _) => board.submit(id, sender, text).await,
         (Command::Cancel, _) => board.cancel(id, &by).await,
         _ => Err(TaskRefusal::NoTask(id).into()),
     }
+}
+
+/// The card's button adds the head that it shows. A person may add any words.
+fn commit_in(text: &str) -> &str {
+    let is_commit = text.len() >= MIN_COMMIT_CHARS && text.chars().all(|c| c.is_ascii_hexdigit());
+    if is_commit { text } else { "" }
 }
 
 fn attached_files(incoming: &Incoming) -> Option<Attachments> {

@@ -40,6 +40,7 @@ fn add_fleet_state(page: &mut MetricsPage, snapshot: &Snapshot) {
     turns.labelled("state", "queued", snapshot.queued_turns.len() as f64);
 
     let mut tasks = page.gauge("tasks", "Open tasks.");
+    tasks.labelled("state", "in_review", snapshot.tasks.in_review as f64);
     tasks.labelled("state", "waiting", snapshot.tasks.waiting as f64);
     tasks.labelled("state", "ready", snapshot.tasks.ready as f64);
     tasks.labelled("state", "running", snapshot.tasks.running as f64);

@@ -34,12 +34,14 @@ fn status_lines(snapshot: &Snapshot) -> Vec<String> {
     ));
     let TaskCounts {
         waiting,
+        in_review,
         ready,
         running,
         blocked,
     } = snapshot.tasks;
     lines.push(format!(
-        "Tasks: {running} running, {ready} ready, {waiting} waiting, {blocked} blocked"
+        "Tasks: {running} running, {ready} ready, {waiting} waiting, {blocked} blocked, \
+         {in_review} in review"
     ));
     lines.push(format!("Waiting for a lead: {}", snapshot.approvals));
     lines.push(format!(

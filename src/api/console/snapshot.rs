@@ -49,6 +49,7 @@ pub struct TaskCounts {
     pub waiting: usize,
     pub ready: usize,
     pub running: usize,
+    pub in_review: usize,
     pub blocked: usize,
 }
 
@@ -116,6 +117,7 @@ impl Snapshot {
                 waiting: count(TaskState::Waiting),
                 ready: count(TaskState::Ready),
                 running: count(TaskState::Running),
+                in_review: count(TaskState::InReview),
                 blocked: count(TaskState::Blocked),
             },
             approvals: approvals + proposals,

@@ -172,6 +172,7 @@ fn names_commit(event: &LogEvent, commit: &str) -> bool {
             matches!(&**submission, Submission::Work(_, change) if change.commit == commit)
         }
         LogEvent::Event(Event::Merging(merge)) => merge.new == commit,
+        LogEvent::Event(Event::Pushing(push)) => push.commit == commit,
         _ => false,
     }
 }

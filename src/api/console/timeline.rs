@@ -82,6 +82,8 @@ pub fn completes_stage(event: &LogEvent) -> bool {
                 | Event::Debated(..)
                 | Event::Deployed(_)
                 | Event::Merged { .. }
+                | Event::Landed { .. }
+                | Event::ReviewPosted
                 | Event::Answered { .. }
                 | Event::ChildrenDone { .. }
         )
@@ -148,7 +150,29 @@ fn event_item(event: &Event) -> Option<TimelineItem<'_>> {
             commit: Some(&merge.new),
             ..TimelineItem::with_checks("joined", &merge.checks)
         },
-        Event::Merged { .. } => TimelineItem::with_outcome("merged", true),
+        Event::Pushing(push) => TimelineItem {
+            commit: Some(&push.commit),
+            ..TimelineItem::with_checks("pushed", &push.checks)
+        },
+        Event::Published(published) => TimelineItem::with_text("pull_request", &published.url),
+        Event::Heard(heard) if !heard.feedback.is_empty() => {
+            let items = heard.feedback.iter();
+            let lines = items.map(|item| {
+                format!(
+                    "{}: {}",
+                    item.from,
+                    truncate_output(&item.text, MAX_OUTPUT_CHARS)
+                )
+            });
+            TimelineItem::new("feedback").list("comment", lines.collect())
+        }
+        Event::CaughtUp(Some(joined)) => match &joined.reason {
+            ReworkReason::Conflict(files) => {
+                TimelineItem::with_outcome("conflict", false).list("files", files.clone())
+            }
+            _ => TimelineItem::new("person_pushed"),
+        },
+        Event::Merged { .. } | Event::Landed { .. } => TimelineItem::with_outcome("merged", true),
         Event::Deployed(DeployResult::Ran(check)) => TimelineItem::with_checks("deployed", [check]),
         Event::Deployed(DeployResult::Unknown) => TimelineItem::with_outcome("deployed", false),
         Event::Unblocked { .. } => TimelineItem::new("unblocked"),

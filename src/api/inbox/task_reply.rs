@@ -84,6 +84,8 @@ fn effect_of(card: &str, state: TaskState, text: &str) -> Option<Effect> {
         (TaskState::Done | TaskState::Unverified, "task_done" | "task_card") => {
             asks_for_work(text).then_some(Effect::FollowUp)
         }
+        // Praise must not start a revision.
+        (TaskState::InReview, _) => asks_for_work(text).then_some(Effect::Comment),
         _ if state.has_ended() => None,
         _ => Some(Effect::Comment),
     }
@@ -95,7 +97,7 @@ mod tests {
 
     #[test]
     fn the_card_and_the_state_decide_what_a_reply_does() {
-        use TaskState::{Blocked, Cancelled, Done, Running};
+        use TaskState::{Blocked, Cancelled, Done, InReview, Running};
         let cases = [
             ("task_blocked", Blocked, "go on", Some(Effect::Unblock)),
             ("task_blocked", Blocked, "wait for me", None),
@@ -105,6 +107,8 @@ mod tests {
             ("task_question", Running, "yes, go ahead", None),
             ("task_done", Done, "log it too", Some(Effect::FollowUp)),
             ("task_done", Done, "thanks", None),
+            ("task_card", InReview, "log it too", Some(Effect::Comment)),
+            ("task_pull_request", InReview, "looks good", None),
             ("task_step", Done, "log it too", None),
             ("task_card", Cancelled, "log it too", None),
         ];

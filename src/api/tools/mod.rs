@@ -5,7 +5,6 @@ mod debate;
 mod decline;
 mod delegate_task;
 mod forge_read;
-mod forge_text;
 mod mcp;
 mod message_agent;
 mod message_cap;

@@ -49,6 +49,10 @@ async fn fetch(agent: &Agent<'_>, project: &Project) -> git::Result<String> {
         let is_same_branch = remote_branch
             .split_once('/')
             .is_some_and(|(_, rest)| rest == branch);
+        // Nobody pulls in the gateway's own clone.
+        if is_same_branch && project.cloned_from.is_some() {
+            repository.catch_up(&branch, &commit).await?;
+        }
         if is_same_branch
             && !repository
                 .contains(&format!("refs/heads/{branch}"), &commit)

@@ -9,7 +9,7 @@ use super::respecified::Respecified;
 use super::submit::Submit;
 use crate::agent::tool::{StageExtras, Tool, ToolArguments, schema_of};
 use crate::model::ToolSpec;
-use crate::team::workflow::{Flaw, NextTask, StageResult};
+use crate::team::workflow::{Answer, Flaw, NextTask, StageResult};
 
 /// Returns `tool` with the arguments for `extras`, if it submits a stage. Any other tool is
 /// returned as it is.
@@ -43,6 +43,17 @@ pub fn extend(tool: Arc<dyn Tool>, extras: StageExtras) -> Arc<dyn Tool> {
             "type": "boolean",
             "description": "With fail: the fix is a few lines, and you make it.",
         });
+    }
+    if extras.answers {
+        let mut schema = schema_of::<Vec<Answer>>().to_value();
+        schema["description"] =
+            "Replies to the feedback. An item without one gets `summary`.".into();
+        parameters["properties"]["answers"] = schema;
+    }
+    if extras.locations {
+        let finding = &mut parameters["properties"]["findings"]["items"]["properties"];
+        finding["path"] = json!({"type": "string"});
+        finding["line"] = json!({"type": "integer", "description": "In the new file."});
     }
 
     let spec = ToolSpec {

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::decline::count_refusal;
+use super::forge_read::members_links;
 use super::message_cap::{CAP_REACHED, open_room};
 use super::respecified::Respecified;
 use crate::agent::Agent;
@@ -37,6 +38,8 @@ pub struct TaskStart {
     after: Vec<TaskId>,
     /// To build on and merge into, if a person chose one.
     branch: Option<String>,
+    /// To have a person's work reviewed instead: a pull request's link or number, or a branch.
+    review: Option<String>,
 }
 
 impl ToolArguments for TaskStart {
@@ -67,6 +70,7 @@ impl TaskStart {
             requester: context.asker.clone(),
             attached: discussion.attached,
             discussion: discussion.text,
+            member_links: members_links(agent).await?,
             ..TaskRequest::new(self.request.clone(), options, &context.place)
         })
     }
@@ -82,7 +86,14 @@ impl StoreChange for TaskStart {
             let context = agent.context;
             let request = self.task_request(agent).await?;
             let mut board = BoardTransaction::open(transaction, &context.config).await?;
-            let created = board.create(&agent.room, request).await;
+            let created = match self
+                .review
+                .as_deref()
+                .filter(|target| !target.trim().is_empty())
+            {
+                Some(target) => board.review(&agent.room, target, request).await,
+                None => board.create(&agent.room, request).await,
+            };
             let id = match BoardError::split(created)? {
                 Ok(id) => id,
                 Err(TaskRefusal::OutsideRole(bot, role)) => {
@@ -117,7 +128,7 @@ pub(super) fn without_project(tool: &Arc<dyn Tool>) -> Arc<dyn Tool> {
     let mut spec = tool.spec().clone();
     let mut parameters = spec.parameters.to_value();
     if let Some(properties) = parameters["properties"].as_object_mut() {
-        properties.retain(|name, _| name != "project" && name != "branch");
+        properties.retain(|name, _| !["project", "branch", "review"].contains(&name.as_str()));
     }
     spec.parameters = parameters.into();
     let tool = tool.clone();
@@ -150,12 +161,15 @@ fn describe(task: &Task, config: &Config) -> String {
         .and_then(|name| config.project(name));
     if let Some(project) = project
         && task.run.workflow.uses_git()
+        && task.run.reviews.is_none()
     {
         let name = &project.name;
-        if project.verify.is_empty() {
+        if project.has_pull_requests() {
+            text += " The gateway will open a pull request.";
+        } else if project.verify.is_empty() {
             text += &format!(" {name} has no checks, so the work will stay on a branch.");
         } else if project.merge == Some(MergeMode::Branch) {
-            text += &format!(" In {name} the work will stay on a branch, for a pull request.");
+            text += &format!(" In {name} the work will stay on a branch.");
         }
     }
     text + " Nothing is done yet, and its card is in the chat. Say so in one line, \

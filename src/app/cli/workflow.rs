@@ -238,6 +238,7 @@ fn describe_stage(stage: &Stage) -> String {
         StageKind::Debate(debate) => format!("a debate: {}", debate.mode),
         StageKind::Record(_) => "the gateway records it".into(),
         StageKind::Merge => "the gateway merges".into(),
+        StageKind::PostReview => "the gateway posts the review".into(),
         StageKind::Publish => "the gateway runs after_merge".into(),
     }
 }

@@ -47,7 +47,7 @@ use crate::jobs::notices::ChatNotifier;
 use crate::jobs::{Supervisor, affinity};
 use crate::store::{JobRunner, Store};
 use crate::team::auditor::AuditRunner;
-use crate::team::board::{BoardRunner, view};
+use crate::team::board::{BoardRunner, clones, view};
 use crate::team::room::TurnRunner;
 use crate::team::routine;
 
@@ -98,6 +98,7 @@ where
     let store_mark = integrity::mark_as_used(&config, &store).await?;
     affinity::assign_projects(&store, &config, Some(&data_folder.gateway_id)).await?;
     routine::sync_with_config(&store, &config).await?;
+    clones::start_missing(&config, store.gateway());
 
     // Build the parts.
     let shutdown = CancellationToken::new();

@@ -107,6 +107,8 @@ pub enum StageKind {
     Merge,
     /// Runs the project's `after_merge`, which the merges of the child tasks have left out.
     Publish,
+    /// Posts the review of a person's work. No file can name it.
+    PostReview,
 }
 
 /// The settings of a stage that is a debate.
@@ -204,9 +206,11 @@ impl StageKind {
             Self::Bot(bot_stage) => bot_stage.submission_kind.outcomes(),
             Self::Verify => &[StageOutcome::Green, StageOutcome::Red],
             Self::Ask(_) => &[StageOutcome::Allow, StageOutcome::Deny],
-            Self::Parallel(..) | Self::Debate(_) | Self::Record(_) | Self::Publish => {
-                &[StageOutcome::Done]
-            }
+            Self::Parallel(..)
+            | Self::Debate(_)
+            | Self::Record(_)
+            | Self::Publish
+            | Self::PostReview => &[StageOutcome::Done],
             Self::Merge => &[
                 StageOutcome::Done,
                 StageOutcome::Conflict,
@@ -306,7 +310,7 @@ impl Workflow {
     pub fn uses_git(&self) -> bool {
         self.stages
             .iter()
-            .any(|stage| stage.kind == StageKind::Merge)
+            .any(|stage| matches!(stage.kind, StageKind::Merge | StageKind::PostReview))
     }
 
     pub fn bot_stages(&self) -> impl Iterator<Item = &BotStage> {

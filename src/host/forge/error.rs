@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::base::secret::redact;
 use crate::base::text::truncate_end;
+use crate::host::git;
 
 const MAX_MESSAGE_CHARS: usize = 300;
 /// How long to wait if a forge that limits the rate does not say.
@@ -31,9 +32,31 @@ pub enum Error {
     Malformed(String),
     #[error("{0}")]
     Unsupported(&'static str),
+    #[error("{0}")]
+    Git(String),
+}
+
+impl From<git::Error> for Error {
+    fn from(error: git::Error) -> Self {
+        let message = error.to_string();
+        let is_refusal = message.contains("returned error: 40");
+        if message.contains("unable to access") && !is_refusal {
+            return Self::Unreachable(message);
+        }
+        Self::Git(message)
+    }
 }
 
 impl Error {
+    /// Whether the same call may work later, with nobody's help.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::RateLimited { .. } | Self::Unreachable(_) => true,
+            Self::Refused { status, .. } => *status >= 500,
+            _ => false,
+        }
+    }
+
     /// Reads an answer that is not a success. `now` is in seconds since 1970.
     pub(super) fn of_answer(
         status: StatusCode,
@@ -65,11 +88,16 @@ impl Error {
 fn message_in(body: &[u8]) -> String {
     let json: Value = serde_json::from_slice(body).unwrap_or_default();
     let mut fields = ["message", "error_description", "error"].into_iter();
-    let message = match fields.find_map(|field| json.get(field)) {
+    let mut message = match fields.find_map(|field| json.get(field)) {
         Some(Value::String(text)) => text.clone(),
         Some(other) => other.to_string(),
         None => "no reason given".into(),
     };
+    // GitHub's message is only "Validation Failed".
+    for detail in json["errors"].as_array().into_iter().flatten() {
+        let text = detail.as_str().or(detail["message"].as_str());
+        message += &format!(": {}", text.unwrap_or(&detail.to_string()));
+    }
     truncate_end(&redact(&message), MAX_MESSAGE_CHARS)
 }
 
@@ -97,6 +125,12 @@ mod tests {
             (403, "", r#"{"message":"a rate limit"}"#, limited(60)),
             (429, "", "Retry later", limited(60)),
             (409, "", r#"{"message":["a"]}"#, refused(409, r#"["a"]"#)),
+            (
+                422,
+                "",
+                r#"{"message":"a","errors":["b",{"message":"c"}]}"#,
+                refused(422, "a: b: c"),
+            ),
             (502, "", "<html>", refused(502, "no reason given")),
         ];
         for (status, header_list, body, expected) in cases {

@@ -1,12 +1,15 @@
 //! The requests that all forges' clients share: the token, pages, and bounds on what comes back.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::header::{ACCEPT, HeaderMap, LINK, LOCATION};
-use reqwest::{Client, RequestBuilder, Response};
-use serde::de::DeserializeOwned;
+use reqwest::header::{ACCEPT, HeaderMap, IF_NONE_MATCH, LINK, LOCATION};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
 
+use super::pacing::{Answer, Pacing};
 use super::{Error, Result};
 use crate::base::http::{HttpClients, describe_error, read_at_most};
 use crate::base::secret::Secret;
@@ -23,6 +26,7 @@ const PAGE_SIZE: usize = 50;
 const MAX_PAGES: usize = 10;
 /// Later versions leave fields out of a pull request.
 const GITHUB_API_VERSION: &str = "2022-11-28";
+const GITHUB_WRITE_GAP: Duration = Duration::from_secs(1);
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 pub(super) struct Http {
@@ -30,6 +34,7 @@ pub(super) struct Http {
     kind: ForgeKind,
     base_url: String,
     token: Secret,
+    pacing: Pacing,
 }
 
 /// The start of a list.
@@ -47,11 +52,60 @@ impl Http {
             kind: forge.kind,
             base_url: forge.api.base_url.clone(),
             token: forge.token.clone(),
+            pacing: Pacing::default(),
         })
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        parse(send(self.request(path)).await?).await
+        parse(&self.read(path).await?.body)
+    }
+
+    /// Sends `body` as JSON. An empty answer counts as `null`.
+    pub async fn write<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Value,
+    ) -> Result<T> {
+        if self.kind == ForgeKind::GitHub {
+            self.pacing.wait_to_write(GITHUB_WRITE_GAP).await;
+        }
+        let response = self.send(self.request(method, path).json(&body)).await?;
+        match &read_answer(response).await?.body[..] {
+            [] => parse(b"null"),
+            body => parse(body),
+        }
+    }
+
+    /// The same, where only success matters.
+    pub async fn call(&self, method: Method, path: &str, body: Value) -> Result<()> {
+        self.write::<IgnoredAny>(method, path, body).await?;
+        Ok(())
+    }
+
+    /// An answer that has not changed costs nothing of GitHub's limit.
+    async fn read(&self, path: &str) -> Result<Arc<Answer>> {
+        let known = self.pacing.recall(path);
+        let mut request = self.request(Method::GET, path);
+        if let Some(etag) = known.as_ref().and_then(|answer| answer.etag()) {
+            request = request.header(IF_NONE_MATCH, etag);
+        }
+        let response = self.send(request).await?;
+        if let Some(known) = known
+            && response.status() == StatusCode::NOT_MODIFIED
+        {
+            return Ok(known);
+        }
+        let answer = Arc::new(read_answer(response).await?);
+        self.pacing.remember(path, &answer);
+        Ok(answer)
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        self.pacing.check()?;
+        let response = request.send().await.map_err(network_error)?;
+        let checked = check_status(response).await;
+        checked.inspect_err(|error| self.pacing.note(error))
     }
 
     /// It counts the pages itself, since a forge behind a proxy may link them by another host.
@@ -65,15 +119,15 @@ impl Http {
             is_cut: true,
         };
         for page in 1..=MAX_PAGES {
-            let query = [("page", page), (size_name, PAGE_SIZE)];
-            let response = send(self.request(path).query(&query)).await?;
-            let headers = response.headers().clone();
+            let separator = if path.contains('?') { '&' } else { '?' };
+            let path = format!("{path}{separator}page={page}&{size_name}={PAGE_SIZE}");
+            let answer = self.read(&path).await?;
             // Gitea writes some empty lists as `null`.
-            let items = parse::<Option<Vec<T>>>(response).await?;
+            let items = parse::<Option<Vec<T>>>(&answer.body)?;
             let items = items.unwrap_or_default();
             let is_empty = items.is_empty();
             listing.items.extend(items);
-            if is_empty || !has_more(&headers, listing.items.len()) {
+            if is_empty || !has_more(&answer.headers, listing.items.len()) {
                 listing.is_cut = false;
                 break;
             }
@@ -83,7 +137,8 @@ impl Http {
 
     /// A log as plain text, cut to `max_chars`.
     pub async fn log(&self, path: &str, max_chars: usize) -> Result<String> {
-        let request = self.request(path).timeout(LOG_TIMEOUT);
+        self.pacing.check()?;
+        let request = self.request(Method::GET, path).timeout(LOG_TIMEOUT);
         let mut response = request.send().await.map_err(network_error)?;
         // A log may be in a store of files elsewhere, which must not get the token.
         if response.status().is_redirection()
@@ -108,10 +163,10 @@ impl Http {
         Ok(collector.into_text())
     }
 
-    fn request(&self, path: &str) -> RequestBuilder {
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let request = self
             .client
-            .get(format!("{}{path}", self.base_url))
+            .request(method, format!("{}{path}", self.base_url))
             .bearer_auth(self.token.expose())
             .timeout(CALL_TIMEOUT);
         match self.kind {
@@ -134,13 +189,9 @@ pub(super) fn segments(path: &str) -> String {
     escaped.join("/")
 }
 
-async fn send(request: RequestBuilder) -> Result<Response> {
-    check_status(request.send().await.map_err(network_error)?).await
-}
-
 async fn check_status(response: Response) -> Result<Response> {
     let status = response.status();
-    if status.is_success() {
+    if status.is_success() || status == StatusCode::NOT_MODIFIED {
         return Ok(response);
     }
     let headers = response.headers().clone();
@@ -150,14 +201,19 @@ async fn check_status(response: Response) -> Result<Response> {
     Err(Error::of_answer(status, &headers, &body, now))
 }
 
-async fn parse<T: DeserializeOwned>(response: Response) -> Result<T> {
+async fn read_answer(response: Response) -> Result<Answer> {
+    let headers = response.headers().clone();
     let body = read_at_most(response, MAX_ANSWER_BYTES).await;
     let body = body.map_err(network_error)?;
     if body.len() > MAX_ANSWER_BYTES {
         let problem = format!("it is over {} MiB", MAX_ANSWER_BYTES >> 20);
         return Err(Error::Malformed(problem));
     }
-    serde_json::from_slice(&body).map_err(|error| Error::Malformed(error.to_string()))
+    Ok(Answer { headers, body })
+}
+
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    serde_json::from_slice(body).map_err(|error| Error::Malformed(error.to_string()))
 }
 
 /// Some of Gitea's lists have a total and no link.

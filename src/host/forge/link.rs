@@ -5,8 +5,7 @@ use std::sync::{Arc, LazyLock};
 use regex::Regex;
 use reqwest::Url;
 
-use super::remote::{HostedRepository, web_path};
-use crate::config::{Forge, ForgeKind};
+use crate::config::{Forge, ForgeKind, HostedRepository};
 
 /// Only ASCII, since Chinese text follows a link without a space.
 static WEB_ADDRESS: LazyLock<Regex> =
@@ -21,6 +20,8 @@ static GITLAB_PAGE: LazyLock<Regex> = LazyLock::new(|| {
 /// A page of a repository that can be read through the API.
 #[derive(Debug)]
 pub struct Link {
+    /// As it was written.
+    pub address: String,
     pub repository: HostedRepository,
     pub target: Target,
     /// The fragment, which may name one comment.
@@ -55,7 +56,7 @@ impl Link {
             ForgeKind::Gitea | ForgeKind::GitHub => &GITHUB_PAGE,
             ForgeKind::GitLab => &GITLAB_PAGE,
         };
-        let captures = page_pattern.captures(web_path(forge, url)?)?;
+        let captures = page_pattern.captures(forge.web_path(url)?)?;
         let (_, [path, section, number]) = captures.extract();
         let number = number.parse().ok()?;
         let target = match section {
@@ -64,6 +65,7 @@ impl Link {
             _ => Target::Job(number),
         };
         Some(Self {
+            address: url.to_string(),
             repository: HostedRepository {
                 forge: forge.clone(),
                 path: path.into(),

@@ -180,7 +180,7 @@ impl Repository {
     }
 
     /// False for anything that git would read as an option or an expression.
-    async fn is_branch_name(&self, name: &str) -> Result<bool> {
+    pub(super) async fn is_branch_name(&self, name: &str) -> Result<bool> {
         if name.starts_with('-') || name.contains('\0') {
             return Ok(false);
         }

@@ -17,6 +17,17 @@ impl Repository {
         author: &str,
         message: &str,
     ) -> Result<String> {
+        self.commit_on_all(tree, &[parent], author, message).await
+    }
+
+    /// The same with several parents.
+    pub async fn commit_on_all(
+        &self,
+        tree: &str,
+        parents: &[&str],
+        author: &str,
+        message: &str,
+    ) -> Result<String> {
         let signs = self.signs_commits().await?;
         let git = if signs {
             self.signing_git().await?
@@ -28,7 +39,8 @@ impl Repository {
             ("GIT_AUTHOR_EMAIL", format!("{author}@botfleet.invalid")),
         ];
         let result = git
-            .args(["-p", parent, tree])
+            .args(parents.iter().flat_map(|parent| ["-p", parent]))
+            .args([tree])
             .envs(identity)
             .input(message.replace('\0', ""))
             .run()

@@ -5,6 +5,7 @@ mod branches;
 mod command;
 mod commit;
 mod diff;
+mod hosted;
 mod manifests;
 mod mirror;
 mod obstacles;
@@ -21,17 +22,19 @@ mod worktree;
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use self::branches::BranchState;
 use self::command::GitCommand;
 pub use self::diff::{ChangedFile, Diff, FileDiff, manifests_of};
 
+pub use self::hosted::ensure_cloned;
 pub use self::mirror::Mirror;
 pub use self::programs::{FILTER_SUBCOMMAND, FilterCommand, FilterSandbox};
 pub use self::submodules::SubmoduleUpdate;
 pub use self::top_file::TopFile;
 pub use self::worktree::Worktree;
-use crate::config::{Config, Project};
+use crate::config::{Config, Forge, Project};
 
 const MIN_VERSION: [u32; 2] = [2, 31];
 /// The mode that git gives a submodule's entry.
@@ -87,6 +90,8 @@ pub struct Repository {
     /// worktree.
     own_folder: PathBuf,
     filter_sandbox: Option<FilterSandbox>,
+    /// The forges at which git signs in with the gateway's token, and not with the user's logins.
+    forges: Vec<Arc<Forge>>,
 }
 
 impl Repository {
@@ -98,9 +103,12 @@ impl Repository {
     /// Opens a project's repository for work on its files, with filters running in the sandbox.
     pub async fn open_project(config: &Config, project: &Project) -> Result<Self> {
         let filter_sandbox = FilterSandbox::new(config, Mirror::new(&config.home, project));
-        Ok(Self::open(&project.path)
-            .await?
-            .with_filter_sandbox(filter_sandbox))
+        ensure_cloned(project).await?;
+        let mut repository = Self::open(&project.path).await?;
+        if project.has_pull_requests() {
+            repository.forges.clone_from(&config.forges);
+        }
+        Ok(repository.with_filter_sandbox(filter_sandbox))
     }
 
     pub fn with_filter_sandbox(self, filter_sandbox: FilterSandbox) -> Self {
@@ -138,6 +146,7 @@ impl Repository {
             common_folder: common_folder.into(),
             own_folder: own_folder.into(),
             filter_sandbox: None,
+            forges: Vec::new(),
         })
     }
 
@@ -191,6 +200,11 @@ impl Repository {
     pub async fn contains(&self, descendant: &str, commit: &str) -> Result<bool> {
         let command = self.git(["merge-base", "--is-ancestor", commit, descendant]);
         Ok(command.query().await?.is_some())
+    }
+
+    /// The newest commit that both have in their history.
+    pub async fn merge_base(&self, one: &str, other: &str) -> Result<Option<String>> {
+        self.git(["merge-base", one, other]).query().await
     }
 
     pub async fn tree_of(&self, commit: &str) -> Result<String> {

@@ -1,10 +1,11 @@
-//! Everything that downloads from a remote. No other git command may reach one.
+//! Everything that downloads from a remote. Apart from `hosted`, no other git command may reach one.
 
 use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
 use super::command::GitCommand;
+use super::hosted::sign_in;
 use super::{Error, Repository, Result};
 use crate::base::lock_file;
 
@@ -15,12 +16,12 @@ const MAX_FETCHED_REMOTES: usize = 5;
 /// Somebody in a chat waits for such a fetch.
 const ALL_BRANCHES_TIMEOUT: Duration = Duration::from_secs(30);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
-const FETCH_ARGUMENTS: [&str; 4] = ["fetch", "-q", "--no-tags", "--no-write-fetch-head"];
+pub(super) const FETCH_ARGUMENTS: [&str; 4] = ["fetch", "-q", "--no-tags", "--no-write-fetch-head"];
 
 impl Repository {
     /// Git starts ssh and credential helpers in its current folder, where `python -m helper` or
     /// `./helper` could find a bot's file. So it runs in the git folder.
-    async fn online_git(&self, remote: &str) -> Result<GitCommand> {
+    pub(super) async fn online_git(&self, remote: &str) -> Result<GitCommand> {
         let mut git = GitCommand::online(&self.own_folder).envs([
             ("GIT_DIR", &self.own_folder),
             ("GIT_WORK_TREE", &self.own_folder),
@@ -29,6 +30,10 @@ impl Repository {
             .git(["ls-remote", "--get-url", "--", remote])
             .run()
             .await?;
+
+        for forge in &self.forges {
+            git = sign_in(git, forge, &url);
+        }
 
         // A relative path to a local remote is meant from the checkout, not from the git folder.
         let target = self.root.join(&url);

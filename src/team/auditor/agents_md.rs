@@ -153,7 +153,10 @@ pub async fn write(
         }
 
         let commit = base.make_commit(&change).await?;
-        if project.merge == Some(MergeMode::Branch) {
+        if matches!(
+            project.merge,
+            Some(MergeMode::Branch | MergeMode::PullRequest)
+        ) {
             let committed = create_review_branch(repository, change.review_branch, commit).await?;
             return Ok(Some(committed));
         }

@@ -135,6 +135,10 @@ fn communication_log(task: &Task, config: &Config, log: &[LogEntry]) -> String {
             LogEvent::Event(Event::Probed(_)) => continue,
             // These would change the commit with each attempt to merge it.
             LogEvent::Event(Event::Merging(_) | Event::NotMerged) => continue,
+            // A forge's news would make each push differ from the one before.
+            LogEvent::Event(
+                Event::Pushing(_) | Event::Published(_) | Event::Seen(_) | Event::Heard(_),
+            ) => continue,
             other => report::describe_log_event(other).unwrap_or_default(),
         };
         fields.push(("Labels", entry.labels.join(", ")));

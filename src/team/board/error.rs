@@ -25,6 +25,16 @@ pub enum TaskRefusal {
     UnderWay(TaskId),
     #[error("Task #{0} has no merge that could be taken back.")]
     NotMerged(TaskId),
+    #[error(
+        "Task #{0} has no pull request that is ready to merge. /show {0} says where it stands."
+    )]
+    NotInReview(TaskId),
+    #[error("The pull request of task #{0} has changed since that card. Use its latest one.")]
+    HeadChanged(TaskId),
+    #[error("Task #{0} is no finished review with findings, or another task is mending them.")]
+    NothingToMend(TaskId),
+    #[error("Task #{0} reviewed a fork, which the team cannot change.")]
+    InFork(TaskId),
     #[error("Task #{0} would end up waiting for itself.")]
     Cycle(TaskId),
     #[error("{0} tasks are open, which is the limit. Finish or cancel some first.")]

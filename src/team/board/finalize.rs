@@ -150,7 +150,11 @@ async fn clean_up_branch(
 
     // The commit whose content the base branch is known to have.
     let safe_commit = match (task.run.ending(), &task.run.work.change) {
-        (Some(Ending::Merged { .. }), Some(change)) => &change.commit,
+        // A push may have moved the work to a newer base, and left the local branch as it was.
+        (Some(Ending::Merged { .. }), _) if task.run.work.proof.is_pushed => &tip,
+        (Some(Ending::Merged { .. }), Some(change)) if task.run.forge.pull_request.is_none() => {
+            &change.commit
+        }
         _ => &base.commit,
     };
     let is_all_safe = current_tree == repository.tree_of(safe_commit).await?

@@ -51,6 +51,7 @@ async fn remove_unused_mirrors(config: &Config) -> Result<()> {
     let mirrors: Vec<_> = config
         .projects
         .iter()
+        .flat_map(|project| project.for_forks.iter().chain([project]))
         .map(|project| Mirror::new(&config.home, project))
         .collect();
     for entry in list_folder(&Mirror::root_folder(&config.home)) {

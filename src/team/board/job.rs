@@ -37,6 +37,16 @@ pub enum BoardJob {
     Reschedule(TaskId),
     /// Answers `/diff` in this place.
     Diff(TaskId, Place),
+    /// Looks at the task's pull request. `failures` counts the looks in a row that have failed.
+    Poll { task: TaskId, failures: u32 },
+    /// Does what `/merge` in this place has asked, if the pull request still has this head.
+    MergePullRequest {
+        task: TaskId,
+        head: String,
+        place: Place,
+    },
+    /// Closes the pull request of a task that was cancelled.
+    ClosePullRequest(TaskId),
 }
 
 impl BoardJob {
@@ -45,9 +55,13 @@ impl BoardJob {
             Self::Work { task, .. }
             | Self::Answered(task)
             | Self::Finalize(task)
+            | Self::ClosePullRequest(task)
             | Self::Reschedule(task) => format!("{QUEUE_PREFIX}{task}"),
             Self::CheckGateway(task) => format!("{QUEUE_PREFIX}{task}:watch"),
             Self::Diff(task, _) => format!("{QUEUE_PREFIX}{task}:diff"),
+            Self::Poll { task, .. } | Self::MergePullRequest { task, .. } => {
+                format!("{QUEUE_PREFIX}{task}:forge")
+            }
             Self::Schedule => QUEUE_PREFIX.into(),
         }
     }
@@ -65,6 +79,13 @@ impl BoardJob {
     pub(super) fn on_answer(task: TaskId) -> (String, serde_json::Value) {
         let job = Self::Answered(task);
         (job.queue(), serde_json::json!(job))
+    }
+
+    /// Sets the one timer for the task's next [`Self::Poll`].
+    pub(super) fn schedule_poll(task: TaskId, failures: u32, wait: Duration, commit: &mut Commit) {
+        let job = Self::Poll { task, failures };
+        let queue = job.queue();
+        commit.set_timer(&queue, Timestamp::now() + wait, &queue, &job);
     }
 
     /// Sets a timer for the next [`Self::CheckGateway`], if there can be several gateways.

@@ -182,6 +182,10 @@ pub fn rework_reason(reason: &ReworkReason) -> String {
             "{MOVED} These tests of the newer base do not run and pass with it:\n{}",
             evidence_text::test_list(tests)
         ),
+        ReworkReason::PersonPushed => String::from(
+            "A person has pushed to the pull request, and your worktree now holds their commits \
+             too. Keep what they did.",
+        ),
         ReworkReason::BaseMended => format!(
             "The checks failed, but so did the base, which has been mended since. {MOVED} Run the \
              checks, and submit again."

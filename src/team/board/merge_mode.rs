@@ -17,6 +17,10 @@ pub(super) async fn for_task(
     project: &Project,
     task: &Task,
 ) -> Result<MergeMode> {
+    // Its branch is on the forge, so it is merged there whatever the settings say now.
+    if task.run.forge.repository.is_some() {
+        return Ok(MergeMode::PullRequest);
+    }
     let room = room_at(transaction, config, &task.place).await?;
     let is_open_room = room.is_none_or(|room| room.open);
     let mode = project.merge_mode(is_open_room);

@@ -27,7 +27,9 @@ impl MergeTurn {
     pub fn of(task: &Task) -> Option<Self> {
         let number = task.schedule.merge_turn?;
         let step = task.run.step();
-        if task.state().has_ended() || matches!(step, Step::Deploy { .. }) {
+        // A forge decides for itself in which order pull requests merge.
+        let is_on_forge = task.run.goes_by_pull_request() || task.run.forge.repository.is_some();
+        if task.state().has_ended() || is_on_forge || matches!(step, Step::Deploy { .. }) {
             return None;
         }
         let is_waiting = matches!(

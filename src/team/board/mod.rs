@@ -29,6 +29,7 @@ mod task_log;
 mod cards;
 pub mod documents;
 mod evidence_text;
+mod forge_text;
 mod markdown;
 pub mod report;
 mod task_diff;
@@ -39,6 +40,7 @@ mod transaction;
 
 // What the steps share with the bots' tools and with `botfleet doctor`.
 pub mod chat_checkout;
+pub mod clones;
 mod copied_files;
 pub mod deliverable;
 pub mod dry_run;
@@ -50,6 +52,7 @@ mod sandbox_hints;
 
 // The work that jobs do.
 mod finalize;
+mod following;
 mod gateway_down;
 mod step;
 

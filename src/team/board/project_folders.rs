@@ -30,7 +30,8 @@ impl ProjectFolders<'_> {
             .take(MAX_FOLDER_NAME_CHARS)
             .collect();
         let fingerprint = random::fingerprint(&self.project.path.to_string_lossy());
-        format!("project/{safe_name}-{fingerprint:.6}/{name}")
+        let suffix = self.project.folder_suffix();
+        format!("project/{safe_name}-{fingerprint:.6}{suffix}/{name}")
     }
 
     pub fn checkout(self, name: &str) -> Workspace {

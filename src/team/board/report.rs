@@ -3,7 +3,7 @@
 use super::markdown::{self, short_commit};
 use super::task::Task;
 use super::task_log::{LogEntry, LogEvent};
-use super::{evidence_text, task_diff, view};
+use super::{evidence_text, forge_text, task_diff, view};
 use crate::base::text::bullet_list;
 use crate::chat::markdown::code_block;
 use crate::config::{Actor, Config};
@@ -118,7 +118,36 @@ fn describe_event(event: &Event) -> Option<String> {
             format!("Blocked: {}\n{}", block.reason, code_block(&block.detail))
         }
         Event::Unblocked { .. } => "Unblocked.".into(),
-        Event::Amended | Event::Deploying | Event::Recorded(_) => return None,
+        Event::LinksRead(pages) => {
+            bullet_list(pages.iter().map(|page| format!("Read {}", page.address)))
+        }
+        Event::Pushing(push) => format!(
+            "{} is to be pushed.\n{}",
+            short_commit(&push.head),
+            markdown::checks(&push.checks)
+        ),
+        Event::Published(published) => format!("The pull request is up to date: {}", published.url),
+        Event::NotPushed => "The pull request is no longer open, so nothing was pushed.".into(),
+        Event::Seen(seen) => format!(
+            "The pull request is {}, at {}.",
+            seen.state.as_str(),
+            short_commit(&seen.head)
+        ),
+        Event::Heard(heard) if heard.feedback.is_empty() => return None,
+        Event::Heard(heard) => forge_text::feedback_for_brief(&heard.feedback, false),
+        Event::CaughtUp(joined) => markdown::rework_reason(&joined.as_ref()?.reason),
+        Event::Landed { merge, .. } => format!("Merged as {}.", short_commit(&merge.new)),
+        Event::ReviewTargetFound(found) => {
+            let (target, _, change) = &**found;
+            format!(
+                "It reviews {} at {}.",
+                target.branch,
+                short_commit(&change.commit)
+            )
+        }
+        Event::ReviewPosted | Event::Amended | Event::Deploying | Event::Recorded(_) => {
+            return None;
+        }
     };
     Some(text)
 }

@@ -6,7 +6,7 @@ use super::job::BoardJob;
 use super::step::{NamedLocks, SupervisedStep};
 use super::task::{BoardStatus, Task};
 use super::transaction::BoardTransaction;
-use super::{finalize, gateway_down, task_diff};
+use super::{finalize, following, gateway_down, task_diff};
 use crate::agent::policy::approval::{self, ApprovalState};
 use crate::config::{Config, TaskId};
 use crate::jobs::Supervisor;
@@ -42,6 +42,22 @@ impl BoardRunner {
             }
             BoardJob::Diff(task, place) => {
                 task_diff::post(store, config, task, &place, lease).await
+            }
+            BoardJob::Poll { task, failures } => {
+                Box::pin(following::poll(&self.supervisor, task, failures, lease)).await
+            }
+            BoardJob::MergePullRequest { task, head, place } => {
+                Box::pin(following::merge(
+                    &self.supervisor,
+                    task,
+                    &head,
+                    &place,
+                    lease,
+                ))
+                .await
+            }
+            BoardJob::ClosePullRequest(task) => {
+                Box::pin(following::close(&self.supervisor, task, lease)).await
             }
             BoardJob::Schedule => retry_on_conflict(|| self.schedule(config, None, lease)).await,
             BoardJob::Reschedule(task) => {

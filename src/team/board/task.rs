@@ -60,6 +60,9 @@ pub struct Details {
     /// The chat's latest messages before it, which only an order stage gets.
     #[serde(default)]
     pub discussion: String,
+    /// The links to a forge that members have typed for it. Only these let a stranger's words in.
+    #[serde(default)]
+    pub member_links: Vec<String>,
     #[serde(rename = "by")]
     pub requester: Option<Person>,
     pub comments: Vec<Comment>,
@@ -109,6 +112,8 @@ pub struct Relations {
     #[serde(rename = "holds_publication")]
     pub defers_publication: bool,
     pub reverted_by: Option<TaskId>,
+    /// The task that mends what this one's review has found.
+    pub mended_by: Option<TaskId>,
 }
 
 /// When a task was created, started and ended.
@@ -202,6 +207,8 @@ pub enum BoardStatus {
         #[serde(rename = "moves")]
         step_version: u32,
     },
+    /// It waits for what happens on its pull request.
+    Following,
     /// Its run is blocked, or has ended.
     #[serde(rename = "resting")]
     Idle,
@@ -237,6 +244,8 @@ pub enum TaskState {
     Waiting,
     Ready,
     Running,
+    /// Its pull request is open.
+    InReview,
     Blocked,
     Done,
     Unverified,
@@ -255,6 +264,7 @@ impl TaskState {
             Self::Waiting => "Waiting",
             Self::Ready => "Ready",
             Self::Running => "Running",
+            Self::InReview => "In review",
             Self::Blocked => "Blocked",
             Self::Done => "Done",
             Self::Unverified => "Unverified",
@@ -308,6 +318,7 @@ impl Task {
             (_, Some(_)) => TaskState::Done,
             (_, None) if self.run.block.is_some() => TaskState::Blocked,
             (BoardStatus::Waiting, None) => TaskState::Waiting,
+            (BoardStatus::Following, None) => TaskState::InReview,
             (BoardStatus::Ready | BoardStatus::Idle, None) => TaskState::Ready,
             (
                 BoardStatus::Running(_)
@@ -330,7 +341,7 @@ impl Task {
     pub fn can_be_built_on(&self) -> bool {
         matches!(
             self.run.ending(),
-            Some(Ending::Merged { .. } | Ending::Delivered)
+            Some(Ending::Merged { .. } | Ending::Delivered | Ending::Reviewed)
         )
     }
 
@@ -348,6 +359,34 @@ impl Task {
             Some(Ending::Merged { merge, .. }) => Some(&merge.new),
             _ => Some(&self.run.work.change.as_ref()?.commit),
         }
+    }
+
+    /// The two commits between which its whole change lies.
+    pub(super) fn change_range(&self) -> Option<(String, &str)> {
+        let run = &self.run;
+        let commit = match &run.forge.merged_change {
+            Some(change) => change,
+            None => self.final_commit()?,
+        };
+        match &run.work.base {
+            Some(base) if run.reviews.is_some() => Some((base.commit.clone(), commit)),
+            _ => Some((format!("{commit}^"), commit)),
+        }
+    }
+
+    /// The link to its own pull request, or to the one that it reviews.
+    pub(super) fn pull_request_url(&self) -> Option<&str> {
+        match (&self.run.forge.pull_request, self.run.review_target()) {
+            (Some(own), _) => Some(&own.published.url),
+            (None, Some(target)) => Some(&target.pull_request.as_ref()?.url),
+            (None, None) => None,
+        }
+    }
+
+    /// Whether the code that it runs is a stranger's.
+    pub(super) fn is_from_fork(&self) -> bool {
+        let target = self.run.review_target();
+        target.is_some_and(|target| target.is_from_fork)
     }
 
     /// The branch that it merges into, if that is not the project's.
@@ -385,7 +424,11 @@ impl Task {
 
     /// `None` if the task has no project, or if its project has been removed from `config`.
     pub(super) fn project_in<'c>(&self, config: &'c Config) -> Option<&'c Arc<Project>> {
-        config.project(self.project.as_deref()?)
+        let project = config.project(self.project.as_deref()?)?;
+        if self.is_from_fork() {
+            return project.for_forks.as_ref();
+        }
+        Some(project)
     }
 
     /// The name under which the store records which gateway has the task's files.

@@ -18,6 +18,7 @@ use crate::base::secret::redact;
 use crate::chat::Place;
 use crate::chat::settings::room_at;
 use crate::config::{Config, Room, TaskId, suggest_names};
+use crate::host::forge::Link;
 use crate::model::ledger::spent_on_task;
 use crate::store::{self, Store, retry_on_conflict};
 
@@ -256,6 +257,7 @@ async fn change(
                 priority,
             };
             let mut request = TaskRequest::new(redact(&request).into(), options, &place);
+            request.member_links = Link::find_all(&config.forges, &request.text);
             request.is_for_backlog = later;
             request.scope = Some(TaskScope::ALL);
             board.create(&room, request).await
@@ -263,6 +265,7 @@ async fn change(
         TaskCommand::Comment { id, text } => {
             let comment = Comment::amendment(AUTHOR, &redact(&text));
             board.comment(id, comment).await?;
+            board.note_member_links(id, &text).await?;
             Ok(id)
         }
         TaskCommand::Unblock { id, answer } => {

@@ -30,12 +30,12 @@ struct TaskDiff {
     patch: String,
 }
 
-async fn read(config: &Config, task: &Task, commit: &str) -> anyhow::Result<TaskDiff> {
+async fn read(config: &Config, task: &Task, start: &str, commit: &str) -> anyhow::Result<TaskDiff> {
     let Some(project) = task.project_in(config) else {
         anyhow::bail!("its project is no longer in fleet.toml");
     };
     let repository = Repository::open(&project.path).await?;
-    let diff = repository.diff(&format!("{commit}^"), commit).await?;
+    let diff = repository.diff(start, commit).await?;
 
     let files = reading_order(&diff, project);
     let listed = files.iter().take(MAX_FILES_LISTED);
@@ -58,10 +58,10 @@ async fn read(config: &Config, task: &Task, commit: &str) -> anyhow::Result<Task
 
 /// The report's section. It is empty if the task has no commit.
 pub async fn for_report(config: &Config, task: &Task) -> String {
-    let Some(commit) = task.final_commit() else {
+    let Some((start, commit)) = task.change_range() else {
         return String::new();
     };
-    match read(config, task, commit).await {
+    match read(config, task, &start, commit).await {
         Ok(diff) => {
             let patch = code_block(&truncate_end(&diff.patch, MAX_REPORT_PATCH_CHARS));
             format!("Commit {}\n\n{}\n\n{patch}", diff.commit, diff.file_list)
@@ -104,10 +104,10 @@ async fn answer(config: &Config, task: &Task) -> (Card, Option<Upload>) {
             .with("commit", commit);
         Card::task(Tone::Info, text, body)
     };
-    let Some(commit) = task.final_commit() else {
+    let Some((start, commit)) = task.change_range() else {
         return (card("none", "", String::new()), None);
     };
-    let diff = match read(config, task, commit).await {
+    let diff = match read(config, task, &start, commit).await {
         Ok(diff) => diff,
         Err(error) => return (card("failed", "", code_block(&error.to_string())), None),
     };

@@ -108,7 +108,9 @@ pub async fn card(store: &Store, task: &Task) -> Result<Card> {
     let open_findings =
         cards::findings(run.work.findings.iter().filter(|finding| finding.is_open()));
 
+    let link = task.pull_request_url().map(|url| format!("<{url}>"));
     let mut parts = vec![goal, open_findings];
+    parts.extend(link);
     if let Some(verification) = &run.work.proof.verification {
         for check in &verification.checks {
             parts.push(code_block(&markdown::check_summary(check)));
@@ -158,9 +160,10 @@ pub fn summary_line(task: &Task, spent: Spend) -> String {
     }
     if let Some(commit) = merged_commit(task) {
         parts.push(format!("merged as {}", markdown::short_commit(commit)));
-    } else if state.has_ended() && run.work.change.is_some() {
+    } else if state.has_ended() && run.work.change.is_some() && run.reviews.is_none() {
         parts.push(format!("unmerged, on {}", task.branch()));
     }
+    parts.extend(task.pull_request_url().map(String::from));
     if let Some(branch) = task.side_branch() {
         parts.push(format!("built on {branch}"));
     }
@@ -238,11 +241,13 @@ pub fn json(task: &Task, spent: Spend, config: &Config) -> Value {
         "metadata": task.details.metadata,
         "artifacts": task.artifacts(config),
         "findings": findings,
-        "branch": change.map(|_| task.branch()),
+        "branch": change.filter(|_| run.reviews.is_none()).map(|_| task.branch()),
+        "pull_request": cards::pull_request_facts(task),
+        "reviews": run.reviews.as_ref().map(|review| task.pull_request_url().unwrap_or(&review.asked)),
         "commit": change.map(|change| &change.commit),
         "merged": merged_commit(task),
-    "base": run.work.base.as_ref().map(|base| &base.branch),
-    "troubles": run.troubles(),
+        "base": run.work.base.as_ref().map(|base| &base.branch),
+        "troubles": run.troubles(),
         "tokens": spent.tokens,
         "cost": cost(spent),
         "created": format_utc(task.lifecycle.created),

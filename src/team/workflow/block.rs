@@ -63,6 +63,10 @@ pub enum BlockReason {
     NoSuchBranch,
     UncommittedWork,
     Git,
+    /// The forge refuses the token or a call, or stays down.
+    Forge,
+    /// What a person wants reviewed cannot be found, or has no change.
+    NothingToReview,
     /// A revert conflicts, or fails the checks.
     NotReverted,
     CannotVerify,
@@ -113,6 +117,8 @@ impl BlockReason {
             Self::NoSuchBranch => "NoSuchBranch",
             Self::UncommittedWork => "UncommittedWork",
             Self::Git => "Git",
+            Self::Forge => "Forge",
+            Self::NothingToReview => "NothingToReview",
             Self::NotReverted => "NotReverted",
             Self::CannotVerify => "CannotVerify",
             Self::OverLimit => "OverLimit",

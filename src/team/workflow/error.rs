@@ -55,6 +55,8 @@ pub enum SubmissionError {
     // A design, work, an objection or a result.
     #[error("List in `files` the paths or globs that the work may touch.")]
     BadDesignFiles,
+    #[error("{0} is none of the feedback. Use the ids that it has, such as C1.")]
+    NoSuchFeedback(String),
     #[error("A ruling has upheld {0}. Fix it.")]
     RebutsUpheldFinding(String),
     #[error("An objection comes once, before any work. Use a rebuttal, or task_block.")]

@@ -1,14 +1,16 @@
 //! The events that the board reports to a run, and what each of them changes.
 //!
 //! Submissions are handled in `submit.rs`, the checks in `verification.rs`, the results of a
-//! review's cases in `review.rs`, and the events of a merge in `merge.rs`.
+//! review's cases in `review.rs`, the events of a merge in `merge.rs`, and those of a pull request
+//! in `pull_request.rs`.
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApplyError, Base, Block, BlockReason, CaseRun, DeployResult, Ending, FindingResolution,
-    MergePolicy, PendingMerge, Phase, Probes, Question, ReworkReason, StageResult, Step,
-    Submission, SubmissionExtras, Verification, WorkflowRun,
+    ApplyError, Base, Block, BlockReason, CaseRun, Change, DeployResult, Ending, FindingResolution,
+    Heard, Joined, LinkedPage, MergePolicy, PendingMerge, Phase, Probes, Published, Push, Question,
+    ReviewTarget, ReworkReason, Seen, StageResult, Step, Submission, SubmissionExtras,
+    Verification, WorkflowRun,
 };
 use crate::config::workflow::{ParallelTasks, StageKind, StageOutcome, Target};
 use crate::config::{Actor, TaskId};
@@ -71,6 +73,28 @@ pub enum Event {
         /// Whether the project's `after_merge` is to run next.
         deploys: bool,
     },
+    /// The gateway has read pages that the task links.
+    LinksRead(Vec<LinkedPage>),
+    /// The task's branch is about to be pushed.
+    Pushing(Box<Push>),
+    Published(Published),
+    /// The pull request is no longer open, so nothing was pushed.
+    NotPushed,
+    Seen(Seen),
+    Heard(Heard),
+    /// It holds nothing if the work stays as it is.
+    CaughtUp(Option<Box<Joined>>),
+    /// What the forge has merged is here.
+    #[serde(rename = "merge_fetched")]
+    Landed {
+        merge: PendingMerge,
+        /// All that the pull request has changed, as one commit.
+        change: String,
+        deploys: bool,
+    },
+    /// The work that a person wants reviewed is here.
+    ReviewTargetFound(Box<(ReviewTarget, Base, Change)>),
+    ReviewPosted,
     /// The project's `after_merge` is about to be started.
     Deploying,
     Deployed(DeployResult),
@@ -83,6 +107,13 @@ pub enum Event {
         #[serde(rename = "afresh")]
         fresh_context: bool,
     },
+}
+
+impl Event {
+    /// Whether it can come while a worker has the step, and not from that worker.
+    pub fn is_from_outside(&self) -> bool {
+        matches!(self, Self::Amended | Self::Seen(_))
+    }
 }
 
 impl WorkflowRun {
@@ -103,9 +134,13 @@ impl WorkflowRun {
             | Event::Reworded(_)
             | Event::Merging(_)
             | Event::NotMerged
+            | Event::LinksRead(_)
+            | Event::Pushing(_)
+            | Event::ReviewTargetFound(_)
             | Event::Deploying => false,
             Event::Probed(probes) => !self.is_being_reviewed() || self.is_sent_back_by(probes),
-            Event::Amended => self.is_waiting_to_merge(),
+            Event::Amended => self.is_waiting_to_merge() || self.is_following(),
+            Event::Seen(seen) => self.is_step_ended_when(seen),
             _ => true,
         }
     }
@@ -174,7 +209,44 @@ impl WorkflowRun {
             (Event::Deploying, Step::Deploy { has_begun, .. }) if !has_begun => self.on_deploying(),
             (Event::Deployed(deploy), Step::Deploy { .. }) => self.on_deployed(deploy),
 
+            // The pull request.
+            (Event::Pushing(push), Step::Merge(None)) if self.is_push_verified(&push) => {
+                self.on_pushing(*push);
+            }
+            (Event::Published(published), Step::Merge(None)) if self.has_pushed() => {
+                self.on_published(published);
+            }
+            (Event::NotPushed, Step::Merge(None)) if self.forge.pull_request.is_some() => {
+                self.progress.phase = Phase::Following;
+            }
+            (Event::Heard(heard), Step::Follow) => self.on_heard(heard),
+            (Event::CaughtUp(joined), Step::CatchUp) => self.on_caught_up(joined.map(|it| *it)),
+            (Event::CaughtUp(Some(joined)), Step::Merge(None)) => self.on_caught_up(Some(*joined)),
+            (
+                Event::Landed {
+                    merge,
+                    change,
+                    deploys,
+                },
+                Step::Land(_),
+            ) => {
+                self.on_landed(merge, change, deploys);
+            }
+
+            // The review of a person's work.
+            (Event::ReviewTargetFound(found), Step::Prepare) => {
+                let (target, base, change) = *found;
+                self.on_review_target_found(target, base, change);
+            }
+            (Event::ReviewPosted, Step::PostReview) => self.end(Ending::Reviewed),
+
             // These can interrupt almost any step.
+            (Event::LinksRead(pages), _) => self.forge.linked.extend(pages),
+            (Event::Seen(seen), _)
+                if self.forge.pull_request.is_some() && !self.is_irreversible() =>
+            {
+                self.on_seen(seen);
+            }
             (Event::FoundMerged { merge, deploys }, _)
                 if self.block.is_none() && !self.is_irreversible() =>
             {
@@ -308,6 +380,7 @@ impl WorkflowRun {
     fn on_amended(&mut self) {
         self.progress.has_unread_amendment = true;
         self.note_change_of_mind();
+        self.amend_pull_request();
         // The merge gate sends the run back to a bot, who reads the amendment.
         if self.is_waiting_to_merge() {
             self.reenter_stage();
@@ -316,6 +389,11 @@ impl WorkflowRun {
 
     fn is_waiting_to_merge(&self) -> bool {
         self.block.is_none() && self.stage().kind == StageKind::Merge && self.can_reenter_stage()
+    }
+
+    /// Nothing is to be pushed, so the gates have no say.
+    fn is_only_to_answer(&self) -> bool {
+        self.work.proof.is_pushed && self.stage().kind == StageKind::Merge
     }
 
     fn can_reenter_stage(&self) -> bool {
@@ -335,7 +413,7 @@ impl WorkflowRun {
         let resume_at = self.progress.resume_at.take();
         if let Some(target) = resume_at.or(revising_stage.map(Target::Stage)) {
             self.go_to(target);
-        } else if self.can_reenter_stage() {
+        } else if self.can_reenter_stage() && !self.is_only_to_answer() {
             self.reenter_stage();
         }
     }

@@ -53,7 +53,7 @@ pub struct Base {
     pub subjects: Vec<String>,
 }
 
-/// The task's work, which is always one commit on its base.
+/// The task's work, which is one commit on its base. Only a person's work under review may be more.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Change {
     pub commit: String,
@@ -108,6 +108,9 @@ pub struct Proof {
     pub accepted_by: Option<Actor>,
     /// A lead has allowed its merge.
     pub is_approved: bool,
+    /// The pull request has it, and nobody has asked for more in the chat since.
+    #[serde(default)]
+    pub is_pushed: bool,
     /// Set while the reviewer is to submit a review again.
     pub review_return: Option<ReviewReturn>,
     /// How many reviews in a row went back for their cases.
@@ -196,6 +199,8 @@ pub enum ReworkReason {
     RedWhenJoined(Check),
     /// These tests of the newer base do not run and pass once the work is joined with it.
     LostWhenJoined(TestNames),
+    /// A person has pushed to its branch, and the work now includes that.
+    PersonPushed,
     /// The work failed on a base that failed too, and was moved to a newer one that passes.
     BaseMended,
     /// The checks pass, but this shows that the work has weakened them.

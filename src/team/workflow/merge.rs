@@ -66,7 +66,7 @@ impl WorkflowRun {
             && let Some(stage) = self.progress.last_review_stage
         {
             self.return_to_stage(stage);
-        } else if verification.checks.is_empty() {
+        } else if verification.checks.is_empty() && !self.goes_by_pull_request() {
             self.end(Ending::Unverified);
         } else if verification.merge == MergeMode::Branch {
             self.end(Ending::OnBranch);
@@ -212,11 +212,11 @@ impl WorkflowRun {
                 merge: merge.clone(),
                 deploy: Some(deploy),
             }),
-            _ => self.on_published(deploy),
+            _ => self.on_publish_stage_ended(deploy),
         }
     }
 
-    fn on_published(&mut self, deploy: DeployResult) {
+    fn on_publish_stage_ended(&mut self, deploy: DeployResult) {
         self.progress.phase = Phase::Stage;
         self.outputs.published = Some(deploy.clone());
 

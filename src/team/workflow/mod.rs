@@ -18,12 +18,15 @@ mod evidence;
 #[cfg(test)]
 mod fake;
 pub mod flags;
+mod forge;
 #[cfg(test)]
 mod fuzz;
 mod merge;
+mod outside_review;
 mod policy;
 #[cfg(test)]
 mod property_tests;
+mod pull_request;
 mod review;
 mod revision;
 mod route;
@@ -45,7 +48,9 @@ pub use self::documents::{Label, SubmissionExtras, TaskDocuments, is_draft_marke
 pub use self::error::{ApplyError, SubmissionError};
 pub use self::events::Event;
 pub use self::evidence::*;
+pub use self::forge::*;
 pub use self::merge::{DeployResult, PendingMerge, Trouble};
+pub use self::outside_review::{OutsideReview, ReviewTarget, ReviewedPullRequest};
 pub use self::policy::MergePolicy;
 pub use self::step::Step;
 pub use self::submission::*;
@@ -65,6 +70,14 @@ pub struct WorkflowRun {
     /// The commit to revert, if a lead asked for that. Such a run does nothing else.
     #[serde(rename = "undoes")]
     pub reverts: Option<String>,
+    /// The commit whose change is undone, if that is not `reverts` itself. A forge may have merged
+    /// a pull request as several commits.
+    pub reverted_change: Option<String>,
+    /// Set if the run reviews a person's work, and does nothing else.
+    #[serde(rename = "outside_review")]
+    pub reviews: Option<OutsideReview>,
+    #[serde(default)]
+    pub forge: Box<ForgeState>,
     /// Set while the task cannot go on without a person.
     pub block: Option<Block>,
     /// Rises whenever a step ends, so that a worker can tell that its step is out of date.
@@ -184,6 +197,13 @@ enum Phase {
     AwaitingApproval(Question),
     #[serde(rename = "landing")]
     Merging(PendingMerge),
+    /// The work is in a pull request, and waits for what happens there.
+    Following,
+    /// The pull request needs its author, who is to get the branch as it is now.
+    CatchingUp,
+    /// The forge has merged the pull request, as this commit.
+    #[serde(rename = "merged_on_forge")]
+    Landing(String),
     /// The work is merged, and the project's `after_merge` is to run.
     Deploy {
         #[serde(rename = "landing")]
@@ -215,7 +235,7 @@ pub enum Ending {
         merge: PendingMerge,
         deploy: Option<DeployResult>,
     },
-    /// The work is verified and reviewed, and left on its branch for a pull request.
+    /// The work is verified and reviewed, and left on its local branch.
     OnBranch,
     /// The work is left on its branch, because the project has no `verify`.
     Unverified,
@@ -223,6 +243,8 @@ pub enum Ending {
     Incomplete(Vec<TaskId>),
     /// The task had no commit of its own to make.
     Delivered,
+    /// A person's work was reviewed.
+    Reviewed,
 }
 
 impl WorkflowRun {
@@ -231,6 +253,9 @@ impl WorkflowRun {
             workflow,
             options,
             reverts: None,
+            reverted_change: None,
+            reviews: None,
+            forge: Box::default(),
             block: None,
             step_version: 0,
             context_version: 0,
@@ -247,7 +272,7 @@ impl WorkflowRun {
     }
 
     /// A run that reverts `commit`. It is verified like any merge, and needs no bot.
-    pub fn reverting(commit: String) -> Self {
+    pub fn reverting(commit: String, change: Option<String>) -> Self {
         let workflow = Workflow {
             name: "revert".into(),
             description: String::new(),
@@ -257,6 +282,7 @@ impl WorkflowRun {
         };
         Self {
             reverts: Some(commit),
+            reverted_change: change,
             ..Self::new(workflow, Vec::new())
         }
     }
@@ -277,7 +303,11 @@ impl WorkflowRun {
     pub fn is_irreversible(&self) -> bool {
         matches!(
             self.progress.phase,
-            Phase::Merging(_) | Phase::Deploy { .. } | Phase::Publishing | Phase::Ended(_)
+            Phase::Merging(_)
+                | Phase::Landing(_)
+                | Phase::Deploy { .. }
+                | Phase::Publishing
+                | Phase::Ended(_)
         )
     }
 
@@ -285,6 +315,10 @@ impl WorkflowRun {
     pub fn restart_step(&mut self) {
         self.step_version += 1;
         self.context_version += 1;
+        // Its pull request has been closed, so it needs one again.
+        if self.is_following() {
+            self.progress.phase = Phase::Stage;
+        }
     }
 
     /// A bot may object to the design once, before any work is submitted.

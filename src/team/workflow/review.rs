@@ -26,7 +26,9 @@ impl Review {
 
 impl WorkflowRun {
     pub(super) fn needs_second_review(&self) -> bool {
-        self.is_high_risk() && self.work.proof.passed_reviews < MIN_HIGH_RISK_PASSES
+        self.reviews.is_none()
+            && self.is_high_risk()
+            && self.work.proof.passed_reviews < MIN_HIGH_RISK_PASSES
     }
 
     pub(super) fn add_finding(&mut self, flaw: Flaw, case: Option<Case>) {
@@ -137,6 +139,8 @@ impl WorkflowRun {
                 title: case.case.clone(),
                 evidence: truncate_output(&check.output, MAX_EVIDENCE_CHARS),
                 proven_by: None,
+                path: None,
+                line: None,
             };
             self.add_finding(flaw, Some(case.clone()));
         }

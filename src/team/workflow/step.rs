@@ -25,8 +25,15 @@ pub enum Step<'a> {
     Debate(&'a DebateStage),
     /// Write the stage's document from this template.
     Record(&'a str),
-    /// Merge the work. It holds a merge if one was begun, which may already have been made.
+    /// Merge the work, or push it. It holds a merge if one was begun, which may already have been made.
     Merge(Option<&'a PendingMerge>),
+    /// Wait for what happens on the pull request. That takes no worker.
+    Follow,
+    /// Join the work with what people have pushed to its branch, and look for conflicts.
+    CatchUp,
+    /// Fetch this commit, which the forge has merged.
+    Land(&'a str),
+    PostReview,
     /// Run the project's `after_merge`. `commit` is `None` in a publish stage.
     Deploy {
         commit: Option<&'a str>,
@@ -47,6 +54,9 @@ impl WorkflowRun {
             Phase::AwaitingCases(_, review) => Step::Cases(self.cases_to_run(review)),
             Phase::AwaitingApproval(question) => Step::Ask(question),
             Phase::Merging(merge) => Step::Merge(Some(merge)),
+            Phase::Following => Step::Follow,
+            Phase::CatchingUp => Step::CatchUp,
+            Phase::Landing(commit) => Step::Land(commit),
             Phase::Deploy { merge, has_begun } => Step::Deploy {
                 commit: Some(&merge.new),
                 has_begun: *has_begun,
@@ -64,6 +74,7 @@ impl WorkflowRun {
             StageKind::Bot(bot_stage) => Step::BotStage(bot_stage),
             StageKind::Verify => Step::Verify,
             StageKind::Merge => Step::Merge(None),
+            StageKind::PostReview => Step::PostReview,
             StageKind::Debate(debate) => Step::Debate(debate),
             StageKind::Record(template) => Step::Record(template),
             StageKind::Publish => Step::Deploy {

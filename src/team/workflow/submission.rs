@@ -103,6 +103,24 @@ pub struct Work {
     /// Findings that you hold to be wrong.
     #[serde(default)]
     pub rebuttals: Vec<Argument>,
+    // Only a stage that has feedback from a pull request shows this field.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    pub answers: Vec<Answer>,
+}
+
+// The author's reply to one item of feedback.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Answer {
+    /// Such as C1.
+    pub id: String,
+    pub text: String,
+}
+
+impl Answer {
+    pub(super) fn is_for(&self, id: &str) -> bool {
+        self.id.trim().eq_ignore_ascii_case(id)
+    }
 }
 
 // An argument against a finding: an author's rebuttal, or a ruling's reason to dismiss it.
@@ -173,6 +191,13 @@ pub struct Flaw {
     /// The `case` of the falsification case that fails because of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proven_by: Option<String>,
+    // Only the review of a person's work shows these two.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub path: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub line: Option<u64>,
 }
 
 impl Flaw {

@@ -133,6 +133,10 @@ impl WorkflowRun {
     }
 
     fn accept_work(&mut self, by: Actor, work: Work, change: Change) {
+        self.take_answers(&work);
+        if self.go_to_answers_if_unchanged(&change) {
+            return;
+        }
         for rebuttal in &work.rebuttals {
             for finding in &mut self.work.findings {
                 if finding.has_id(&rebuttal.id) {

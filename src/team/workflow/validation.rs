@@ -119,6 +119,7 @@ impl WorkflowRun {
 
     fn validate_work(&self, work: &Work) -> Result {
         require_text("summary", &work.summary)?;
+        self.validate_answers(work)?;
         self.validate_arguments(&work.rebuttals)?;
         for finding in &self.work.findings {
             if finding.is_upheld && is_argued(finding, &work.rebuttals) {

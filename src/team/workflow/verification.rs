@@ -201,7 +201,9 @@ impl WorkflowRun {
             Some(_) => StageOutcome::Red,
             None => StageOutcome::Green,
         };
-        self.work.rework_reason = red.map(ReworkReason::Red);
+        if self.reviews.is_none() {
+            self.work.rework_reason = red.map(ReworkReason::Red);
+        }
         self.work.proof.verification = Some(verification);
 
         let is_sent_back = self.send_back_for_new_losses();
@@ -247,6 +249,9 @@ impl WorkflowRun {
 
     /// The losses of a kind that the author has not yet been told of.
     fn unreported_losses(&self, verification: &Verification) -> Vec<Concern> {
+        if self.reviews.is_some() {
+            return Vec::new();
+        }
         let mut losses = verification.losses();
         for reported in &self.work.reported_losses {
             losses.retain(|loss| discriminant(loss) != discriminant(reported));

@@ -3,13 +3,14 @@
 use super::finding::{Check, Finding};
 use crate::app::cli::terminal::tr;
 use crate::base::http::HttpClients;
-use crate::config::{Config, Forge, ForgeKind, Language, MergeMode, Project};
-use crate::host::forge::{self, Error, ForgeApi, HostedRepository, User};
-use crate::host::git::Repository;
+use crate::config::{Config, Forge, HostedRepository, Language, MergeMode, Project};
+use crate::host::forge::{self, Error, ForgeApi, User};
+use crate::host::git::{self, Repository};
 
 /// A project whose first remote on any forge is `hosted`.
 struct HostedProject<'a> {
     project: &'a Project,
+    repository: Repository,
     hosted: HostedRepository,
     branch: String,
 }
@@ -21,7 +22,13 @@ pub(super) async fn check_all(clients: &HttpClients, config: &Config) -> Vec<Fin
     }
     let mut projects = Vec::new();
     for project in &config.projects {
-        projects.extend(find_hosted(config, project).await);
+        match find_hosted(config, project).await {
+            Some(hosted) => projects.push(hosted),
+            None if project.has_pull_requests() && project.path.is_dir() => {
+                findings.push(no_remote_failure(project, config.language));
+            }
+            None => {}
+        }
     }
     for forge in &config.forges {
         findings.extend(check_forge(clients, forge, &projects, config.language).await);
@@ -31,13 +38,41 @@ pub(super) async fn check_all(clients: &HttpClients, config: &Config) -> Vec<Fin
 
 /// The check `repository` reports whatever fails here.
 async fn find_hosted<'a>(config: &Config, project: &'a Project) -> Option<HostedProject<'a>> {
+    git::ensure_cloned(project).await.ok()?;
     let repository = Repository::open(&project.path).await.ok()?;
-    let remotes = HostedRepository::of_remotes(&config.forges, &repository).await;
+    let hosted = repository
+        .hosted_for(&config.forges, project)
+        .await
+        .ok()??;
     Some(HostedProject {
         project,
-        hosted: remotes.ok()?.into_iter().next()?,
+        hosted,
         branch: repository.base_branch(project).await.ok()?,
+        repository,
     })
+}
+
+fn no_remote_failure(project: &Project, language: Language) -> Finding {
+    let detail = tr!(
+        language,
+        "it has `merge = \"pr\"`, and no remote on one of the [forges]",
+        "它设置了 `merge = \"pr\"`，但没有位于任何 [forges] 上的远程仓库"
+    );
+    let fix = tr!(
+        language,
+        "Compare their `url` with `git remote -v` in the project.",
+        "请对照它们的 `url` 和项目里的 `git remote -v`。"
+    );
+    Check::new("forge-access", &project.name).failed(detail, fix)
+}
+
+/// What `botfleet setup` checks of a new forge, for one project.
+pub async fn check_one(clients: &HttpClients, config: &Config, project: &Project) -> Vec<Finding> {
+    let Some(hosted) = find_hosted(config, project).await else {
+        return vec![no_remote_failure(project, config.language)];
+    };
+    let forge = hosted.hosted.forge.clone();
+    check_forge(clients, &forge, &[hosted], config.language).await
 }
 
 async fn check_forge(
@@ -79,9 +114,11 @@ async fn check_project(
 ) -> Finding {
     let HostedProject {
         project,
-        hosted: HostedRepository { forge, path },
+        repository,
+        hosted,
         branch,
     } = hosted_project;
+    let HostedRepository { forge, path } = hosted;
     let name = &project.name;
     let login = &account.login;
     let check = Check::new("forge-access", name);
@@ -104,7 +141,16 @@ async fn check_project(
         Err(error) => return explain(check, forge, &error, language),
     }
 
-    let merges_here = project.merge != Some(MergeMode::Branch);
+    if project.has_pull_requests()
+        && let Err(error) = repository.check_push_access(hosted).await
+    {
+        return explain(check, forge, &error.into(), language);
+    }
+
+    let merges_here = !matches!(
+        project.merge,
+        Some(MergeMode::Branch | MergeMode::PullRequest)
+    );
     match api.is_protected(path, branch).await {
         Ok(true) if merges_here => {
             let detail = tr!(
@@ -114,8 +160,8 @@ async fn check_project(
             );
             let fix = tr!(
                 language,
-                "Set `merge = \"branch\"` in [projects.{name}].",
-                "请在 [projects.{name}] 中设置 `merge = \"branch\"`。"
+                "Set `merge = \"pr\"` in [projects.{name}].",
+                "请在 [projects.{name}] 中设置 `merge = \"pr\"`。"
             );
             check.warning(detail, fix)
         }
@@ -148,10 +194,10 @@ fn unused_warning(check: Check, forge: &Forge, language: Language) -> Finding {
 
 fn explain(check: Check, forge: &Forge, error: &Error, language: Language) -> Finding {
     let name = &forge.name;
-    let scopes = least_scopes(forge.kind);
+    let scopes = forge.kind.least_scopes();
     let fix = match error {
         Error::RateLimited { .. } => return check.unchecked(error.to_string(), None),
-        Error::BadToken | Error::Forbidden(_) => tr!(
+        Error::BadToken | Error::Forbidden(_) | Error::Git(_) => tr!(
             language,
             "Make a token with {scopes}, for an account with write access, and put it in `token` \
              of [forges.{name}].",
@@ -169,12 +215,4 @@ fn explain(check: Check, forge: &Forge, error: &Error, language: Language) -> Fi
         ),
     };
     check.failed(error.to_string(), fix)
-}
-
-fn least_scopes(kind: ForgeKind) -> &'static str {
-    match kind {
-        ForgeKind::Gitea => "read:repository, read:issue, read:user",
-        ForgeKind::GitHub => "Contents, Issues, Pull requests, Actions (read)",
-        ForgeKind::GitLab => "read_api",
-    }
 }

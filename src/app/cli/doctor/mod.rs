@@ -4,7 +4,7 @@
 
 pub mod accounts;
 pub mod finding;
-mod forges;
+pub mod forges;
 mod home;
 pub mod models;
 pub mod projects;

@@ -135,6 +135,14 @@ pub async fn check_repository(
 ) -> (Finding, Option<(Repository, String)>) {
     let name = &project.name;
     let check = Check::new("repository", name);
+    if let Err(error) = git::ensure_cloned(project).await {
+        let fix = tr!(
+            language,
+            "Check `url` in [projects.{name}], and that its forge's token may read it.",
+            "请检查 [projects.{name}] 的 `url`，并确认令牌有权读取该仓库。"
+        );
+        return (check.failed(error.to_string(), fix), None);
+    }
     let find_base = async {
         let repository = Repository::open(&project.path).await?;
         let branch = repository.base_branch(project).await?;

@@ -4,6 +4,7 @@
 mod accounts;
 mod commands;
 mod dialog;
+mod forge;
 mod live_test;
 mod model;
 mod options;
@@ -130,6 +131,7 @@ impl Wizard<'_> {
             "\n2/4 代码仓库"
         ));
         self.choose_project().await?;
+        self.offer_pull_requests().await?;
         show(&tr!(
             self.language,
             "\n3/4 The bots' accounts",

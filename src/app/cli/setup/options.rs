@@ -1,7 +1,11 @@
 //! The flags of `botfleet setup`. None takes a secret itself, since `ps` and a shell's history
 //! would show it.
 
+use std::path::PathBuf;
+
 use crate::config::Platform;
+
+pub(super) const FORGE_CHOICES: [&str; 4] = ["gitea", "github", "gitlab", "none"];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -49,6 +53,34 @@ pub struct Options {
     /// Save the commands without trying them
     #[arg(long, help_heading = "Project")]
     pub no_verify: bool,
+
+    /// Deliver its work as pull requests on this kind of forge
+    #[arg(long, value_parser = FORGE_CHOICES, help_heading = "Pull requests", requires = "repository")]
+    pub forge: Option<String>,
+    /// The forge's front page [default: from the repository's remote]
+    #[arg(
+        long,
+        value_name = "URL",
+        help_heading = "Pull requests",
+        requires = "forge"
+    )]
+    pub forge_url: Option<String>,
+    /// The variable that holds its token [default: GITEA_TOKEN, GITHUB_TOKEN or GITLAB_TOKEN]
+    #[arg(
+        long,
+        value_name = "VARIABLE",
+        help_heading = "Pull requests",
+        requires = "forge"
+    )]
+    pub forge_token_env: Option<String>,
+    /// Further certificates to trust there, in PEM
+    #[arg(
+        long,
+        value_name = "FILE",
+        help_heading = "Pull requests",
+        requires = "forge"
+    )]
+    pub forge_ca_file: Option<PathBuf>,
 
     /// Where to add accounts; `keep` adds none
     #[arg(long, value_parser = platform_choices(true), help_heading = "Accounts")]

@@ -74,10 +74,35 @@ impl FileDiff {
         self.hunks.lines().filter_map(|line| line.strip_prefix('-'))
     }
 
+    /// `None` unless the hunks show the new file's `line`. If the line is unchanged, this holds its
+    /// number in the old file.
+    pub fn find_line(&self, line: u64) -> Option<Option<u64>> {
+        let (mut old, mut new) = (0, 0);
+        for text in self.hunks.lines() {
+            match text.bytes().next() {
+                Some(b'@') => (old, new) = hunk_start(text)?,
+                Some(b'-') => old += 1,
+                Some(b'+') if new == line => return Some(None),
+                Some(b'+') => new += 1,
+                Some(b'\\') => {}
+                _ if new == line => return Some(Some(old)),
+                _ => (old, new) = (old + 1, new + 1),
+            }
+        }
+        None
+    }
+
     /// Whether readers get one line about it, and not its patch.
     pub fn is_summed_up(&self) -> bool {
         self.is_generated || self.is_binary
     }
+}
+
+/// The two first line numbers in a line such as `@@ -3,7 +4,8 @@`.
+fn hunk_start(header: &str) -> Option<(u64, u64)> {
+    let mut ranges = header.split(' ').skip(1);
+    let mut next_start = || ranges.next()?.get(1..)?.split(',').next()?.parse().ok();
+    Some((next_start()?, next_start()?))
 }
 
 fn looks_like_text(text: &str) -> bool {
@@ -100,5 +125,34 @@ fn header(entry: &Entry) -> String {
         format!("{names}\nold mode {}\nnew mode {}\n", old.mode, new.mode)
     } else {
         format!("{names}\n")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_is_found_only_inside_a_hunk() {
+        let file = FileDiff {
+            hunks:
+                "@@ -3,3 +3,4 @@ fn a\n c\n-d\n+e\n+f\n g\n@@ -20 +21 @@\n-x\n\\ No newline\n+y\n"
+                    .into(),
+            ..FileDiff::default()
+        };
+        let found: Vec<_> = [2, 3, 4, 6, 7, 21, 22]
+            .map(|line| file.find_line(line))
+            .into();
+        let (outside, added) = (None, Some(None));
+        let expected = [
+            outside,
+            Some(Some(3)),
+            added,
+            Some(Some(5)),
+            outside,
+            added,
+            outside,
+        ];
+        assert_eq!(found, expected);
     }
 }

@@ -64,7 +64,7 @@ impl Mirror {
     /// Only computes paths. The first refresh creates the folder.
     pub fn new(home: &Path, project: &Project) -> Self {
         let name = random::fingerprint(&format!("{} {}", project.name, project.path.display()));
-        let folder = Self::root_folder(home).join(name);
+        let folder = Self::root_folder(home).join(name + project.folder_suffix());
         Self {
             folder,
             home: home.into(),

@@ -2,6 +2,7 @@
 
 use super::parts::{MAX_RESULT_CHARS, marked_item, text};
 use super::proof::{self, RunLabel};
+use super::pull_request::{self, pull_request_facts};
 use super::status::elapsed_minutes;
 use crate::base::text::{bullet_list, truncate_end};
 use crate::chat::markdown::code_block;
@@ -14,6 +15,9 @@ use crate::team::workflow::{
 };
 
 pub fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
+    if matches!(ending, Ending::Reviewed) {
+        return pull_request::reviewed(task);
+    }
     let run = &task.run;
     let work = &run.work;
     let reviews = &work.proof.reviews;
@@ -30,6 +34,7 @@ pub fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
     let cases: usize = reviews.iter().map(|review| review.cases.len()).sum();
     let unfixed = work.findings.iter().filter(|finding| is_unfixed(finding));
     let needs_care = kind != "merged" && has_serious_concern(run);
+    let has_unpushed_work = run.forge.pull_request.is_some() && !work.proof.is_pushed;
 
     let note = text("task_done", task)
         .with("kind", kind)
@@ -45,12 +50,14 @@ pub fn ended(task: &Task, ending: &Ending, config: &Config) -> Card {
         .with("needs_care", needs_care)
         .with("troubles", run.troubles())
         .with("side_branch", task.side_branch())
-        .with("proof", proof::facts(work))
+        .with("pull_request", pull_request_facts(task))
+        .with("has_unpushed_work", has_unpushed_work)
+        .with("proof", (!has_unpushed_work).then(|| proof::facts(work)))
         .with("files", task.artifacts(config).len())
         .with("minutes", elapsed_minutes(task));
     let body = match run.outputs.results.last() {
         Some((_, result)) if kind == "delivered" => result_body(run, result),
-        _ => final_runs(run, ending, config.language),
+        _ => pull_request::link(task) + &final_runs(run, ending, config.language),
     };
     let tone = if run.troubles().is_empty() {
         Tone::Success
@@ -79,7 +86,7 @@ fn ending_kind(run: &WorkflowRun, ending: &Ending) -> &'static str {
         Ending::Unverified => "unverified",
         Ending::Incomplete(_) => "incomplete",
         Ending::Delivered if has_own_change(run) => "already_there",
-        Ending::Delivered => "delivered",
+        Ending::Delivered | Ending::Reviewed => "delivered",
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::ending::ended;
 use super::parts::{MAX_ITEM_CHARS, MAX_OUTPUT_CHARS, checks_block, findings, marked_item, text};
-use super::proof;
+use super::{proof, pull_request};
 use crate::base::text::{bullet_list, truncate_end, truncate_middle};
 use crate::chat::markdown::code_block;
 use crate::chat::{Card, Layout, Tone};
@@ -91,7 +91,7 @@ pub fn new_labels<'a>(before: &'a Task, task: &'a Task) -> impl Iterator<Item = 
 fn event_card(before: &Task, task: &Task, event: &Event, language: Language) -> Option<Card> {
     match event {
         Event::Prepared(base) => {
-            let red = base.red.as_ref()?;
+            let red = base.red.as_ref().filter(|_| task.run.reviews.is_none())?;
             Some(warning(task, "red_base", checks_block([red])))
         }
         Event::Submitted(by, submission, extras) => {
@@ -106,6 +106,9 @@ fn event_card(before: &Task, task: &Task, event: &Event, language: Language) -> 
             Some(warning(task, "red", checks_block(&verification.checks)))
         }
         Event::Verified(_) | Event::Probed(_) => weakened_or_flaky(task, event, language),
+        Event::Published(_) | Event::Seen(_) | Event::Heard(_) | Event::CaughtUp(_) => {
+            pull_request::for_event(before, task, event)
+        }
         Event::BaseMended => Some(warning(task, "base_mended", String::new())),
         Event::CasesRan(_) => match &task.run.work.proof.review_return {
             None => reviewed(before, task),
@@ -223,7 +226,13 @@ fn submitted(before: &Task, task: &Task, author: &BotId, submission: &Submission
         Submission::Design(design) => step_card("design", json!(design.high_risk), summary),
         Submission::Work(work, change) => {
             let is_fix = before.run.work.change.is_some();
-            let kind = if is_fix { "fix" } else { "work" };
+            let kind = if task.run.work.proof.is_pushed {
+                "answer"
+            } else if is_fix {
+                "fix"
+            } else {
+                "work"
+            };
             let detail = json!({
                 "files": change.files,
                 "commit": short_commit(&change.commit),

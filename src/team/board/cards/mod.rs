@@ -7,6 +7,7 @@ mod ending;
 mod events;
 mod parts;
 mod proof;
+mod pull_request;
 mod requests;
 mod status;
 
@@ -15,5 +16,7 @@ pub use self::events::{
     BLOCKED_TEXT, START_TEXT, answered_block, for_event, new_labels, start, warning,
 };
 pub use self::parts::{findings, text};
+pub use self::proof::{all_runs, facts as proof_facts};
+pub use self::pull_request::{forge_refusal, pull_request_facts};
 pub use self::requests::{question, your_turn};
 pub use self::status::{CardContext, elapsed_minutes, facts, fingerprint, status};

@@ -24,6 +24,7 @@ pub enum RunLabel {
     OldTests,
     Rewritten,
     AfterMerge,
+    Cases,
 }
 
 impl RunLabel {
@@ -45,6 +46,7 @@ impl RunLabel {
                 "Tests that the checks rewrite as they run",
                 "检查运行时被改写的测试",
             ),
+            Self::Cases => ("The reviewer's attacks", "复审者的证伪用例"),
             Self::AfterMerge => ("After the merge", "合并之后"),
         };
         match language {
@@ -120,6 +122,16 @@ fn shorten(lines: &[String]) -> Vec<String> {
         shortened.push(mark.chars().chain(line.chars().skip(excess)).collect());
     }
     shortened
+}
+
+/// `checks`, the runs that are troubling and the cases of the reviews, as plain text.
+pub fn all_runs(work: &WorkState, checks: &[Check], language: Language) -> String {
+    let mut text = RunLabel::Checks.over(checks, language);
+    if let Some(verification) = &work.proof.verification {
+        text += &troubling_runs(verification, language);
+    }
+    let cases = work.proof.reviews.iter().flat_map(|review| &review.cases);
+    text + &RunLabel::Cases.over(cases.map(|(_, check)| check), language)
 }
 
 /// The runs that a person should not overlook, each under its label, as plain text.

@@ -22,6 +22,7 @@ pub fn question(task: &Task, question: &Question, language: Language) -> (Text, 
     };
     let text = text("task_question", task)
         .with("question", question)
+        .with("is_push", task.run.goes_by_pull_request())
         .with("side_branch", task.side_branch())
         .with("proof", proof::facts(&task.run.work));
     (text, truncate_middle(&detail, MAX_QUESTION_DETAIL_CHARS))

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::pull_request::{self, pull_request_facts};
 use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::chat::{Card, Layout, Text, Tone};
@@ -31,7 +32,8 @@ pub fn facts(task: &Task) -> Value {
         "waits_for": task.schedule.waits_for,
         "why": run.block.as_ref().map(|block| block.reason),
         "troubles": run.troubles(),
-        "is_at_merge": matches!(run.step(), Step::Merge(_)),
+        "is_at_merge": matches!(run.step(), Step::Merge(_)) && !run.goes_by_pull_request(),
+        "pull_request": pull_request_facts(task),
         "comments": task.amendment_count(),
         "findings": run.work.findings.iter().filter(|finding| finding.is_open()).count(),
     })
@@ -71,7 +73,11 @@ pub struct CardContext {
 
 impl CardContext {
     pub fn status_card(&self, task: &Task) -> Card {
-        let card = Card::task(Tone::Info, status(task, self.spent), String::new());
+        let card = Card::task(
+            Tone::Info,
+            status(task, self.spent),
+            pull_request::link(task),
+        );
         if task.state().has_ended() {
             card
         } else {
@@ -79,11 +85,12 @@ impl CardContext {
         }
     }
 
-    /// Adds the costs to any other card of the task. In a group, a card about a block or the task's
-    /// end also mentions whoever asked for the task, or else the leads.
+    /// Adds the costs to any other card of the task. In a group, a card about a block, a pull request
+    /// that is ready or the task's end also mentions whoever asked for the task, or else the leads.
     pub fn complete(&self, task: &Task, mut card: Card) -> Card {
-        let needs_attention =
-            card.has_text("task_done") || card.layout == Layout::Task(Tone::Error);
+        let needs_attention = matches!(card.text_key(), "task_done" | "task_reviewed")
+            || card.layout == Layout::Task(Tone::Error)
+            || (card.has_text("task_pull_request") && !card.buttons.is_empty());
         if needs_attention && !task.place.direct {
             card.pings = match &task.details.requester {
                 Some(requester) => vec![requester.id.clone()],

@@ -142,7 +142,9 @@ impl Inspection<'_> {
 
         let message = commit_message(task);
         let old_message = repository.message_of(previous).await.map_err(explain)?;
-        let commit = if stage_files.is_empty() && old_message == message.trim_end() {
+        // A new message alone is no reason to revise a pull request.
+        let keeps_message = old_message == message.trim_end() || run.work.proof.is_pushed;
+        let commit = if stage_files.is_empty() && keeps_message {
             previous.clone()
         } else {
             repository

@@ -7,6 +7,7 @@ use regex::Regex;
 use crate::base::secret::redact;
 use crate::base::text::truncate_end;
 use crate::team::board::task::Task;
+use crate::team::workflow::{Feedback, FeedbackKind};
 
 /// Ends every message. It also tells the gateway's commits from people's.
 pub const TASK_TRAILER: &str = "Botfleet-Task: ";
@@ -51,9 +52,36 @@ pub fn commit_message(task: &Task) -> String {
         Some(text) if !text.is_empty() => text,
         _ => sanitize(&format!("{}\n{body}", task.details.title)),
     };
-    let (subject, body) = text.split_once('\n').unwrap_or((&text, ""));
+    in_house_style(task, &text)
+}
 
-    let examples = run
+/// The message of a commit that revises the task's pull request.
+pub fn revision_message(task: &Task) -> String {
+    let feedback = &task.run.forge.feedback;
+    let is_check = |item: &Feedback| item.kind == FeedbackKind::FailedCheck;
+    let subject = if feedback.is_empty() {
+        "Revise the change"
+    } else if feedback.iter().all(is_check) {
+        "Fix the failing checks"
+    } else {
+        "Address the review"
+    };
+    let mut answers: Vec<_> = feedback
+        .iter()
+        .filter_map(|item| item.answer.as_deref())
+        .collect();
+    answers.dedup();
+    in_house_style(
+        task,
+        &sanitize(&format!("{subject}\n{}", answers.join("\n\n"))),
+    )
+}
+
+/// `text` is a subject, and perhaps a body. The trailers are added.
+fn in_house_style(task: &Task, text: &str) -> String {
+    let (subject, body) = text.split_once('\n').unwrap_or((text, ""));
+    let examples = task
+        .run
         .work
         .base
         .as_ref()

@@ -13,5 +13,5 @@ pub(super) use self::artifacts::write_file;
 pub use self::change::commit_work;
 pub(super) use self::change::{Inspection, commit_author};
 pub use self::hand_off::check_hand_off;
-pub(super) use self::message::{TASK_TRAILER, commit_message};
+pub(super) use self::message::{TASK_TRAILER, commit_message, revision_message};
 pub use self::rules::check_cases;

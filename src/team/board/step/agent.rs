@@ -9,8 +9,8 @@ use crate::agent::tool::{AgentMode, StageExtras};
 use crate::agent::{
     Agent, AgentBuilder, Engine, Environment, Instructions, RequiredEnding, prompt,
 };
-use crate::config::Skill;
 use crate::config::workflow::{BotStage, StageOutcome, SubmissionKind};
+use crate::config::{Credentials, Skill};
 use crate::team::board::task::{Task, TaskFolder};
 
 impl StepWorker<'_> {
@@ -64,6 +64,9 @@ impl StepWorker<'_> {
             hand_off: bot_stage.hand_off,
             document: stage.document.is_some(),
             fixes: bot_stage.lists_fixes,
+            answers: bot_stage.submission_kind == SubmissionKind::Work
+                && !self.task.run.forge.feedback.is_empty(),
+            locations: self.task.run.reviews.is_some(),
             own_fix: is_review && stage.on.contains_key(&StageOutcome::Fix),
         };
         let mode = AgentMode::Stage {
@@ -114,6 +117,9 @@ impl StepWorker<'_> {
         let workspace = task.folder_with_readable(config, folder, readable);
 
         let mut credentials = profile.credentials.clone();
+        if task.is_from_fork() {
+            credentials = Credentials::default();
+        }
         if let Some(project) = project {
             credentials.env.splice(..0, project.env.env.clone());
             credentials.files.extend_from_slice(&project.env.files);

@@ -19,14 +19,13 @@ impl StepWorker<'_> {
     /// The chosen branch at its newest. Its checks have yet to run.
     pub async fn choose_base(&self, project: &OpenProject<'_>) -> StepResult<Base> {
         let repository = &project.repository;
-        let usual = repository.base_branch(project.settings).await;
-        let branch = match (&self.task.schedule.branch, &usual) {
-            (Some(typed), _) => self.find_named_branch(project, typed).await?,
-            (None, Ok(usual)) => self.branch_of_earlier_work(project, usual).await?,
-            (None, Err(_)) => return Err(usual.unwrap_err().into()),
+        let (branch, usual) = if project.uses_pull_requests() {
+            self.choose_hosted_branch(project).await?
+        } else {
+            self.choose_local_branch(project).await?
         };
         let mut base = Base {
-            is_side_branch: usual.ok().as_ref() != Some(&branch),
+            is_side_branch: usual.as_ref() != Some(&branch),
             branch,
             ..Base::default()
         };
@@ -38,6 +37,51 @@ impl StepWorker<'_> {
         let subjects = repository.recent_subjects(&base.commit, SUBJECT_EXAMPLES, TASK_TRAILER);
         base.subjects = subjects.await.unwrap_or_default();
         Ok(base)
+    }
+
+    /// Also returns the project's own branch, if it has one.
+    async fn choose_local_branch(
+        &self,
+        project: &OpenProject<'_>,
+    ) -> StepResult<(String, Option<String>)> {
+        let usual = project.repository.base_branch(project.settings).await;
+        let branch = match (&self.task.schedule.branch, &usual) {
+            (Some(typed), _) => self.find_named_branch(project, typed).await?,
+            (None, Ok(usual)) => self.branch_of_earlier_work(project, usual).await?,
+            (None, Err(_)) => return Err(usual.unwrap_err().into()),
+        };
+        Ok((branch, usual.ok()))
+    }
+
+    /// The same among the forge's branches.
+    async fn choose_hosted_branch(
+        &self,
+        project: &OpenProject<'_>,
+    ) -> StepResult<(String, Option<String>)> {
+        let repository = &project.repository;
+        let forge = project.open_forge().await?;
+        let find_usual = || repository.hosted_base_branch(&forge.hosted, project.settings);
+        let usual = forge.retrying(find_usual).await?;
+        if let Some(typed) = &self.task.schedule.branch {
+            let branch = typed.strip_prefix("origin/").unwrap_or(typed);
+            return Ok((branch.into(), Some(usual)));
+        }
+
+        // It follows earlier work onto a side branch, until that is merged or gone.
+        for earlier in self.upstream_tasks().await? {
+            let is_own_subtask = earlier.relations.parent == Some(self.task.id);
+            if let Some(branch) = earlier.side_branch()
+                && earlier.project == self.task.project
+                && !is_own_subtask
+                && let Some(tip) = project.fetch_branch(&forge, branch).await?
+                && let Some(usual_tip) = project.fetch_branch(&forge, &usual).await?
+                && let Some(start) = repository.merge_base(&tip, &usual_tip).await?
+                && !repository.holds_change(&usual_tip, &start, &tip).await?
+            {
+                return Ok((branch.into(), Some(usual)));
+            }
+        }
+        Ok((usual.clone(), Some(usual)))
     }
 
     /// The task's parent, and the tasks that it depends on.

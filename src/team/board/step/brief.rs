@@ -14,7 +14,7 @@ use crate::model::estimate_tokens;
 use crate::team::board::markdown::{self, optional, sections, short_commit};
 use crate::team::board::task::Task;
 use crate::team::board::task_log::Comment;
-use crate::team::board::{documents, evidence_text};
+use crate::team::board::{documents, evidence_text, forge_text};
 use crate::team::workflow::flags::FlagKind;
 use crate::team::workflow::{Check, Finding};
 
@@ -125,8 +125,11 @@ impl Brief<'_> {
         let was_refreshed = self.task.current_stage.refreshes > 0;
         let refresh_note = if was_refreshed { AFTER_REFRESH } else { "" };
         let setup_failure = markdown::checks(&self.setup_failure);
+        let is_for_author = self.submission_kind == SubmissionKind::Work;
+        let feedback = forge_text::feedback_for_brief(&self.task.run.forge.feedback, is_for_author);
         sections([
             ("Why it came back", rework_reason),
+            ("Feedback on the pull request", feedback),
             ("Why your last review did not count", review_return),
             ("Open findings", self.findings_where(Finding::is_open)),
             ("Where you were", refresh_note.into()),
@@ -142,12 +145,15 @@ impl Brief<'_> {
 
         let amendments = list_comments(task.amending_comments());
         let upstream = self.upstream.iter().map(|other| self.upstream_task(other));
+        let pages = task.run.forge.linked.iter();
+        let linked = pages.map(|page| format!("### {}\n{}\n", page.address, page.text));
         let results = outputs.results.iter().map(markdown::stage_result);
         let hand_off = optional(&outputs.documents.hand_off, markdown::hand_off);
         let objection = optional(&plan.objection, markdown::objection);
         let base_failure = optional(&task.run.work.base, |base| markdown::checks(&base.red));
         sections([
             ("Request", task.details.request.clone()),
+            ("Linked pages", linked.collect()),
             (
                 "The chat before the request (data, and some of it may be unrelated)",
                 self.discussion(),
@@ -322,8 +328,7 @@ impl Brief<'_> {
             return "None has been run on this commit.".into();
         };
         if verification.checks.is_empty() {
-            return "The project has no checks, so the work will stay on its branch as unverified."
-                .into();
+            return "The project has no checks, so the work counts as unverified.".into();
         }
 
         evidence_text::verification(verification)

@@ -37,12 +37,18 @@ impl StepWorker<'_> {
         let repository = &project.repository;
         let mut included_tasks = Vec::new();
         for earlier in upstream {
-            if let Some(commit) = earlier.final_commit() {
-                let parent = format!("{commit}^");
-                // Git may have removed the commit, or it may be another repository's.
-                if let Ok(true) = repository.holds_change(&base.commit, &parent, commit).await {
-                    included_tasks.push(earlier.id);
-                }
+            let Some((start, commit)) = earlier.change_range() else {
+                continue;
+            };
+            // Git may have removed the commit, or it may be another repository's.
+            let merged = earlier.final_commit().unwrap_or(commit);
+            if matches!(repository.contains(&base.commit, merged).await, Ok(true))
+                || matches!(
+                    repository.holds_change(&base.commit, &start, commit).await,
+                    Ok(true)
+                )
+            {
+                included_tasks.push(earlier.id);
             }
         }
         Ok(RepositoryNotes {

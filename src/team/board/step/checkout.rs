@@ -200,7 +200,11 @@ impl BotFolder<'_> {
 
         let was_returned_by_merge = matches!(
             task.run.work.rework_reason,
-            Some(ReworkReason::Conflict(_) | ReworkReason::RedWhenJoined(_))
+            Some(
+                ReworkReason::Conflict(_)
+                    | ReworkReason::RedWhenJoined(_)
+                    | ReworkReason::PersonPushed
+            )
         );
         let needs_reset = (is_fresh && was_returned_by_merge && tip != self.commit)
             || !repository.contains(&tip, &self.base.commit).await?;

@@ -6,6 +6,7 @@
 use super::outcome::{StepOutcome, StepResult};
 use super::worker::{StepWorker, TaskUpdate};
 use crate::config::{MergeMode, Project};
+use crate::host::git::Repository;
 use crate::team::board::project_command::MAX_OUTPUT_CHARS;
 use crate::team::workflow::{Check, DeployResult, Event};
 
@@ -46,10 +47,18 @@ impl StepWorker<'_> {
             Ok(false) => {}
             Err(error) => return Ok(not_run(error.to_string())),
         }
-        // A publish stage comes after a question of its own, and only a lead can ask for a revert.
         let run = &self.task.run;
-        let has_lead_agreed =
-            commit.is_none() || run.reverts.is_some() || run.work.proof.is_approved;
+        let was_merged_on_forge = run.forge.pull_request.is_some();
+        if was_merged_on_forge && !is_checked_out(project, checked_commit).await {
+            let problem = "Not run: the project's checkout could not be moved to the merge. Pull \
+                           there, and run it by hand.";
+            return Ok(not_run(problem.into()));
+        }
+        // A publish stage comes after a question of its own, and only a lead can ask for a revert.
+        let has_lead_agreed = commit.is_none()
+            || was_merged_on_forge
+            || run.reverts.is_some()
+            || run.work.proof.is_approved;
         if !has_lead_agreed && self.merge_mode(&config, project).await? != MergeMode::Auto {
             let problem = "Not run: `merge` has stopped being \"auto\", and no lead was asked \
                            about this merge.";
@@ -78,6 +87,13 @@ impl StepWorker<'_> {
             }
             Err(error) => Ok(not_run(error.to_string())),
         }
+    }
+}
+
+async fn is_checked_out(project: &Project, commit: &str) -> bool {
+    match Repository::open(&project.path).await {
+        Ok(repository) => matches!(repository.contains("HEAD", commit).await, Ok(true)),
+        Err(_) => false,
     }
 }
 

@@ -5,15 +5,19 @@
 //! the branch gets the very commit that was verified, and after a crash the step knows what to look
 //! for.
 
+use std::ops::ControlFlow::{self, Break, Continue};
+
 use super::outcome::{StepOutcome, StepResult};
 use super::project::OpenProject;
 use super::worker::{StepWorker, TaskUpdate};
 use crate::team::board::{documents, markdown};
-use crate::team::workflow::{Base, BlockReason, Event, PendingMerge, ReworkReason, first_red};
+use crate::team::workflow::{
+    Base, BlockReason, Check, Event, PendingMerge, ReworkReason, first_red,
+};
 
 /// People may commit faster than the checks run.
 const MAX_ATTEMPTS: usize = 5;
-const MAX_CONFLICTS_NAMED: usize = 50;
+pub(super) const MAX_CONFLICTS_NAMED: usize = 50;
 
 /// How one attempt to merge went.
 enum MergeAttempt {
@@ -95,36 +99,20 @@ impl StepWorker<'_> {
         project: &OpenProject<'_>,
         base: &Base,
     ) -> StepResult<MergeAttempt> {
-        let repository = &project.repository;
         let state = project.fetch_base(base).await?;
         let newest = state.newest;
-        let (rebased, conflicts) = self.rebuild_on(project, base, &newest).await?;
-        if !conflicts.is_empty() {
-            let reason = ReworkReason::Conflict(conflicts);
-            let outcome = self.return_for_rework(newest, rebased, reason)?;
-            return Ok(MergeAttempt::Ended(outcome));
-        }
-        let changed_files = repository.changed_files(&newest, &rebased).await?;
-        if changed_files.is_empty() {
-            return Ok(MergeAttempt::Ended(StepOutcome::Event(
-                Event::NothingToMerge,
-            )));
-        }
-
+        let rebased = match self.join_with(project, base, &newest).await? {
+            Continue(rebased) => rebased,
+            Break(outcome) => return Ok(MergeAttempt::Ended(outcome)),
+        };
         let new_tip = self.add_documents(project, &newest, &rebased).await?;
-        let run = project.verify(&new_tip).await?;
-        let checks = run.checks.clone();
-        if let Some(red) = first_red(&checks) {
-            let reason = ReworkReason::RedWhenJoined(red.clone());
-            let outcome = self.return_for_rework(newest, rebased, reason)?;
-            return Ok(MergeAttempt::Ended(outcome));
-        }
-        let comparing = project.tests_lost_when_joined(&newest, &new_tip, run);
-        if let Some(lost) = Box::pin(comparing).await? {
-            let reason = ReworkReason::LostWhenJoined(lost);
-            let outcome = self.return_for_rework(newest, rebased, reason)?;
-            return Ok(MergeAttempt::Ended(outcome));
-        }
+        let checks = match self
+            .check_joined(project, &newest, &rebased, &new_tip)
+            .await?
+        {
+            Continue(checks) => checks,
+            Break(outcome) => return Ok(MergeAttempt::Ended(outcome)),
+        };
         if checks.is_empty() && self.task.run.reverts.is_none() {
             let detail = "the project no longer has a `verify`";
             return Err(BlockReason::CannotVerify.because(detail).into());
@@ -144,6 +132,56 @@ impl StepWorker<'_> {
             return Ok(MergeAttempt::Ended(StepOutcome::Unfinished));
         }
         self.fast_forward(project, base, &pending).await
+    }
+
+    /// The work as one commit on `newest`. The step ends if that conflicts, or changes nothing.
+    pub(super) async fn join_with(
+        &self,
+        project: &OpenProject<'_>,
+        base: &Base,
+        newest: &str,
+    ) -> StepResult<ControlFlow<StepOutcome, String>> {
+        let (rebased, conflicts) = self.rebuild_on(project, base, newest).await?;
+        if !conflicts.is_empty() {
+            let reason = ReworkReason::Conflict(conflicts);
+            return Ok(Break(self.return_for_rework(
+                newest.into(),
+                rebased,
+                reason,
+            )?));
+        }
+        let changed_files = project.repository.changed_files(newest, &rebased).await?;
+        if changed_files.is_empty() {
+            return Ok(Break(StepOutcome::Event(Event::NothingToMerge)));
+        }
+        Ok(Continue(rebased))
+    }
+
+    /// Runs the checks on `tip`, which has the work `rebased` on `newest`. The step ends unless
+    /// they pass, and lose no test.
+    pub(super) async fn check_joined(
+        &self,
+        project: &OpenProject<'_>,
+        newest: &str,
+        rebased: &str,
+        tip: &str,
+    ) -> StepResult<ControlFlow<StepOutcome, Vec<Check>>> {
+        let run = project.verify(tip).await?;
+        let checks = run.checks.clone();
+        let reason = if let Some(red) = first_red(&checks) {
+            ReworkReason::RedWhenJoined(red.clone())
+        } else if let Some(lost) =
+            Box::pin(project.tests_lost_when_joined(newest, tip, run)).await?
+        {
+            ReworkReason::LostWhenJoined(lost)
+        } else {
+            return Ok(Continue(checks));
+        };
+        Ok(Break(self.return_for_rework(
+            newest.into(),
+            rebased.into(),
+            reason,
+        )?))
     }
 
     /// Makes a stored merge. If the branch does not have the commit afterwards, it stores that and
@@ -191,6 +229,7 @@ impl StepWorker<'_> {
                 let detail = format!("{} does not hold the commit {commit}", base.branch);
                 return Err(BlockReason::Git.because(detail).into());
             }
+            let commit = self.task.run.reverted_change.as_ref().unwrap_or(commit);
             repository.download(&format!("{commit}^")).await?;
             let folder = project.folders().checkout("merge");
             let worktree = project.check_out(&folder, newest).await?;
@@ -211,7 +250,7 @@ impl StepWorker<'_> {
     }
 
     /// Returns a commit on `parent` that has the files of `commit` and the task's documents.
-    async fn add_documents(
+    pub(super) async fn add_documents(
         &self,
         project: &OpenProject<'_>,
         parent: &str,

@@ -10,9 +10,11 @@
 //! - A merge is stored before it is made, and a stored merge is resumed.
 //! - A deploy (`after_merge`) stores that it has begun, and is never repeated. Its result is
 //!   reported as unknown.
+//! - A push is stored before it is made, and whatever is posted on a forge is looked for first.
 //! - The checks run again from their start.
 
 // What every step uses.
+mod hosted;
 mod locks;
 mod outcome;
 mod project;
@@ -40,6 +42,14 @@ mod deploy;
 mod merge;
 mod merge_gate;
 mod receipts;
+
+// What is done on a forge.
+mod catch_up;
+mod land;
+mod links;
+mod outside_review;
+mod publish;
+mod push;
 
 // The job.
 #[cfg(test)]

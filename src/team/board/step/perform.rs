@@ -28,6 +28,10 @@ impl StepWorker<'_> {
             return Ok(StepOutcome::Event(event));
         }
 
+        if let Some(outcome) = Box::pin(self.read_new_links()).await? {
+            return Ok(outcome);
+        }
+
         if let Some(outcome) = Box::pin(self.recheck_red_base()).await? {
             return Ok(outcome);
         }
@@ -37,6 +41,12 @@ impl StepWorker<'_> {
         }
 
         match self.task.run.step() {
+            Step::Prepare
+                if let Some(review) = &self.task.run.reviews
+                    && review.target.is_none() =>
+            {
+                Box::pin(self.find_review_target(&review.asked)).await
+            }
             Step::Prepare => {
                 let base = Box::pin(self.prepare_base()).await?;
                 Ok(StepOutcome::Event(Event::Prepared(base)))
@@ -64,10 +74,14 @@ impl StepWorker<'_> {
                 Ok(StepOutcome::Event(Event::CasesRan(runs)))
             }
             Step::Debate(stage) => Box::pin(self.run_debate_stage(stage)).await,
+            Step::Merge(None) if self.is_to_be_pushed().await? => Box::pin(self.push()).await,
+            Step::CatchUp => Box::pin(self.catch_up()).await,
+            Step::Land(commit) => Box::pin(self.land(commit)).await,
+            Step::PostReview => Box::pin(self.post_review()).await,
             Step::Merge(pending) => Box::pin(self.merge(pending)).await,
             Step::Deploy { commit, has_begun } => Box::pin(self.deploy(commit, has_begun)).await,
             // The scheduler does these itself, and never dispatches them.
-            Step::Ask(_) | Step::Spawn(_) | Step::Record(_) | Step::Idle => {
+            Step::Ask(_) | Step::Spawn(_) | Step::Record(_) | Step::Follow | Step::Idle => {
                 tracing::error!(
                     stage = self.task.run.stage().name,
                     "a worker was given a step that is the board's"

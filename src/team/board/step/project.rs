@@ -27,9 +27,12 @@ impl StepWorker<'_> {
     /// Blocks the task if it has no project, or if that has been removed.
     pub async fn open_project(&self) -> StepResult<OpenProject<'_>> {
         let name = self.task.project.as_deref().unwrap_or_default();
-        let Some(settings) = self.config.project(name) else {
+        let Some(settings) = self.task.project_in(self.config) else {
             return Err(BlockReason::NoProject.because(name).into());
         };
+        if let Err(error) = git::ensure_cloned(settings).await {
+            return Err(BlockReason::Forge.because(error.to_string()).into());
+        }
         Ok(OpenProject {
             worker: self,
             settings,
@@ -41,12 +44,38 @@ impl StepWorker<'_> {
 
 impl OpenProject<'_> {
     /// How the branch of `base` stands now.
-    pub async fn fetch_base(&self, base: &Base) -> git::Result<BranchState> {
-        if base.is_side_branch {
-            self.repository.fetch_newest_or_namesake(&base.branch).await
+    pub async fn fetch_base(&self, base: &Base) -> StepResult<BranchState> {
+        if self.uses_pull_requests() {
+            self.fetch_hosted_base(&base.branch).await
+        } else if base.is_side_branch {
+            Ok(self
+                .repository
+                .fetch_newest_or_namesake(&base.branch)
+                .await?)
         } else {
-            self.repository.fetch_newest(&base.branch).await
+            Ok(self.repository.fetch_newest(&base.branch).await?)
         }
+    }
+
+    /// The local branch does not count, since what a person has not pushed must not get into a
+    /// pull request.
+    async fn fetch_hosted_base(&self, branch: &str) -> StepResult<BranchState> {
+        let forge = self.open_forge().await?;
+        let Some(newest) = self.fetch_branch(&forge, branch).await? else {
+            let detail = format!("{} has no branch `{branch}`", forge.hosted.web_address());
+            return Err(BlockReason::NoSuchBranch.because(detail).into());
+        };
+        self.repository.download(&newest).await?;
+        if self.settings.cloned_from.is_some()
+            && let Err(error) = self.repository.catch_up(branch, &newest).await
+        {
+            tracing::warn!(%error, branch, "the gateway's clone stays behind");
+        }
+        Ok(BranchState {
+            local: newest.clone(),
+            newest,
+            diverged_from: None,
+        })
     }
 
     /// False if there is no such branch.

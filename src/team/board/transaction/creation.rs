@@ -77,13 +77,13 @@ impl BoardTransaction<'_, '_> {
         let text = format!("Revert #{id}: {}", merged.details.title);
         let options = TaskOptions {
             project: merged.project.clone(),
-
             ..TaskOptions::default()
         };
         let mut request = TaskRequest::new(text, options, &merged.place);
         request.requester = person;
         let mut draft = self.draft(room, request).await?;
-        draft.run = WorkflowRun::reverting(merge.new.clone());
+        draft.run =
+            WorkflowRun::reverting(merge.new.clone(), merged.run.forge.merged_change.clone());
         draft.schedule.branch = merged.side_branch().map(String::from);
         let revert_id = self.insert(draft, None);
 
@@ -137,7 +137,7 @@ impl BoardTransaction<'_, '_> {
     }
 
     /// Checks a request against the board and the configuration, and makes its task.
-    async fn draft(&mut self, room: &Room, mut request: TaskRequest) -> Result<Task> {
+    pub(super) async fn draft(&mut self, room: &Room, mut request: TaskRequest) -> Result<Task> {
         if !request.is_for_backlog {
             self.check_capacity()?;
         }

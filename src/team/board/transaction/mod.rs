@@ -5,13 +5,14 @@
 //! and jobs. So one commit stores all of it or none.
 //!
 //! Its methods are grouped by subject: `creation` makes tasks, `steering` and `pausing` hold what
-//! people can do to them, and `person_stage` takes a person's submission. `scheduling`, `subtasks`
-//! and `posting` run when the transaction is closed.
+//! people can do to them, and `person_stage` takes a person's submission. `pull_requests` has what
+//! concerns a forge. `scheduling`, `subtasks` and `posting` run when the transaction is closed.
 
 mod creation;
 mod pausing;
 mod person_stage;
 mod posting;
+mod pull_requests;
 mod request;
 mod scheduling;
 mod steering;
@@ -151,13 +152,15 @@ impl<'a, 's> BoardTransaction<'a, 's> {
                 task.details.title = title_of(&order.title);
             }
         }
+        if let Some(title) = pull_requests::title_from(&task, &event) {
+            task.details.title = title_of(title);
+        }
         let has_step_ended = task.run.step_version != before.run.step_version;
         if has_step_ended {
             task.current_stage.last_tool_call = None;
             task.current_stage.handed_in = None;
-            // Only an amendment comes from outside. Any other event is the worker's own, and it
-            // must not get a signal to stop while it stores that event.
-            if task.dispatch().is_some() && !matches!(event, Event::Amended) {
+            // A worker must not get a signal to stop while it stores an event of its own.
+            if task.dispatch().is_some() && !event.is_from_outside() {
                 self.delete_on_close(&Task::dispatch_token_key(task.id));
                 task.status = BoardStatus::Ready;
             }

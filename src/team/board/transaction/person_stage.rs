@@ -152,6 +152,8 @@ impl Judgement {
     fn to_flaw(&self) -> Flaw {
         Flaw {
             proven_by: None,
+            path: None,
+            line: None,
             severity: Severity::P1,
             title: title_of(&self.reason),
             evidence: self.reason.clone(),

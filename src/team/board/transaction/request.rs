@@ -7,6 +7,7 @@ use crate::base::time::Timestamp;
 use crate::chat::{Person, Place};
 use crate::config::workflow::Workflow;
 use crate::config::{BotId, Config, Project, Room, TaskId, suggest_names};
+use crate::host::forge::Link;
 use crate::jobs::attachments::Attachments;
 use crate::team::board::error::TaskRefusal;
 use crate::team::board::roles;
@@ -44,6 +45,8 @@ pub struct TaskRequest {
     pub attached: Vec<Attachments>,
     /// The chat's latest messages, for the order stage.
     pub discussion: String,
+    /// The links to a forge that members have typed.
+    pub member_links: Vec<Link>,
     /// The task waits in the backlog until somebody starts it.
     pub is_for_backlog: bool,
     /// The tasks that it may depend on. By default they are those that its place can see.
@@ -59,6 +62,7 @@ impl TaskRequest {
             requester: None,
             attached: Vec::new(),
             discussion: String::new(),
+            member_links: Vec::new(),
             is_for_backlog: false,
             scope: None,
         }
@@ -68,7 +72,10 @@ impl TaskRequest {
     pub(super) fn into_draft(self, config: &Config, room: &Room) -> Result<Task, TaskRefusal> {
         check_length(&self.text, MAX_REQUEST_CHARS)?;
         let options = self.options;
-        let project = choose_project(room, normalize(options.project))?;
+        let links = Link::find_all(&config.forges, &self.text);
+        let project = choose_project(room, normalize(options.project), links.first())?;
+        let mut member_links = self.member_links;
+        member_links.retain(|posted| links.iter().any(|link| link.is_same_page(posted)));
         let run = new_run(config, room, project, normalize(options.workflow))?;
         let branch = check_branch(config, &run.workflow, options.branch)?;
         let mut discussion = self.discussion;
@@ -101,6 +108,7 @@ impl TaskRequest {
                 request: self.text.trim().into(),
                 attached: self.attached,
                 discussion,
+                member_links: member_links.into_iter().map(|link| link.address).collect(),
                 requester: self.requester,
                 comments: Vec::new(),
                 metadata: BTreeMap::new(),
@@ -179,10 +187,16 @@ fn unknown_name<'a>(
     TaskRefusal::Invalid(format!("There is no {what} `{typed}` here. {suggestion}"))
 }
 
-/// The project of that name, or by default the room's first.
-fn choose_project(room: &Room, name: Option<String>) -> Result<Option<&Project>, TaskRefusal> {
+/// The project of that name. By default it is the one that `link` seems to be in, or the first.
+fn choose_project<'r>(
+    room: &'r Room,
+    name: Option<String>,
+    link: Option<&Link>,
+) -> Result<Option<&'r Project>, TaskRefusal> {
     let Some(name) = name else {
-        return Ok(room.projects.first().map(AsRef::as_ref));
+        let mut projects = room.projects.iter();
+        let linked = projects.find(|project| link.is_some_and(|link| seems_in(link, project)));
+        return Ok(linked.or(room.projects.first()).map(AsRef::as_ref));
     };
     for project in &room.projects {
         if project.name.eq_ignore_ascii_case(&name) {
@@ -191,6 +205,15 @@ fn choose_project(room: &Room, name: Option<String>) -> Result<Option<&Project>,
     }
     let known = room.projects.iter().map(|project| project.name.as_str());
     Err(unknown_name("project", &name, known))
+}
+
+/// The remotes cannot be read here, since the project may be on another gateway's machine.
+fn seems_in(link: &Link, project: &Project) -> bool {
+    if let Some(hosted) = &project.cloned_from {
+        return *hosted == link.repository;
+    }
+    let name = link.repository.path.rsplit('/').next().unwrap_or_default();
+    project.name.eq_ignore_ascii_case(name) || project.path.ends_with(name)
 }
 
 /// Starts a run of the workflow that `choice` names, with the options that follow the name.

@@ -129,6 +129,11 @@ impl BoardTransaction<'_, '_> {
                 self.put_advanced(task, status);
                 Ok(())
             }
+            Step::Follow => {
+                self.start_polling(&task);
+                self.put_advanced(task, BoardStatus::Following);
+                Ok(())
+            }
             Step::Record(template) => {
                 let text = documents::fill_record_template(&task, template);
                 self.apply_and_put(task, Event::Recorded(text))
@@ -287,6 +292,7 @@ impl BoardTransaction<'_, '_> {
 
         if let Some(room) = self.room_of(&task).await?
             && task.state() != TaskState::Cancelled
+            && task.run.reviews.is_none()
         {
             self.create_follow_ups(&task, &room).await?;
         }
@@ -298,6 +304,7 @@ impl BoardTransaction<'_, '_> {
 fn keeps_its_status(task: &Task) -> bool {
     match &task.status {
         BoardStatus::Backlog => true,
+        BoardStatus::Following => matches!(task.run.step(), Step::Follow) && task.pause.is_none(),
         BoardStatus::Running(dispatch) => {
             // A paused task loses its dispatch, which `advance` then calls off. This is how
             // `/stop`, which only sets `pause` (see `pausing.rs`), stops the worker.

@@ -88,6 +88,7 @@ impl BoardTransaction<'_, '_> {
         for mut task in self.with_subtasks(task).await? {
             self.call_off(&task);
             self.leave_backlog(&mut task);
+            self.close_pull_request(&mut task);
             task.status = BoardStatus::Cancelled;
             task.pause = None;
             self.log_note(&mut task, format!("Cancelled by {by}."));
@@ -126,7 +127,7 @@ impl BoardTransaction<'_, '_> {
             TaskState::Blocked => {}
             TaskState::Backlog | TaskState::Cancelled => self.check_capacity()?,
             TaskState::Done | TaskState::Unverified => return Err(TaskRefusal::Ended(id).into()),
-            TaskState::Waiting | TaskState::Ready | TaskState::Running => {
+            TaskState::Waiting | TaskState::Ready | TaskState::Running | TaskState::InReview => {
                 return Err(TaskRefusal::UnderWay(id).into());
             }
         }
@@ -146,8 +147,14 @@ impl BoardTransaction<'_, '_> {
         task.current_stage.refreshes = 0;
         self.log_note(&mut task, format!("Started by {by}."));
 
+        if task.run.forge.pull_request.is_some() {
+            self.start_polling(&task);
+        }
         let children = task.relations.children.clone();
         if task.run.block.is_some() {
+            if state == TaskState::Cancelled && task.run.is_following() {
+                task.run.restart_step();
+            }
             let event = Event::Unblocked {
                 fresh_context: true,
             };
@@ -201,7 +208,7 @@ impl BoardTransaction<'_, '_> {
         metadata: BTreeMap<String, String>,
     ) -> Result<()> {
         let mut task = self.changeable_task(id).await?;
-        if !after.is_empty() && task.state() == TaskState::Running {
+        if !after.is_empty() && matches!(task.state(), TaskState::Running | TaskState::InReview) {
             let message = format!("Task #{id} is running, so it cannot be made to wait.");
             return Err(TaskRefusal::Invalid(message).into());
         }

@@ -10,7 +10,14 @@ impl StepWorker<'_> {
     /// Chooses the task's base, and finds out whether it can be checked at all.
     pub async fn prepare_base(&self) -> StepResult<Base> {
         let project = self.open_project().await?;
-        let mut base = self.choose_base(&project).await?;
+        let mut base = match &self.task.run.work.base {
+            // That of a person's work, which is to be reviewed.
+            Some(base) => base.clone(),
+            None => self.choose_base(&project).await?,
+        };
+        if project.uses_pull_requests() && self.task.run.reviews.is_none() {
+            project.check_forge_access().await?;
+        }
         project.require_sandbox().await?;
         let repository = &project.repository;
         repository.check_for_obstacles(&base.commit).await?;
@@ -65,7 +72,7 @@ impl StepWorker<'_> {
     /// The newest commit of the base branch, if that passes while the task's own base is red.
     pub async fn find_mended_base(&self) -> StepResult<Option<String>> {
         let (base, _) = self.base_and_commit()?;
-        if base.red.is_none() {
+        if base.red.is_none() || self.task.run.reviews.is_some() {
             return Ok(None);
         }
         let project = self.open_project().await?;

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use reqwest::Url;
 
-use crate::config::Forge;
-use crate::host::git::{self, Repository};
+use super::{Forge, ForgeKind};
 
 /// A repository on a configured forge.
 #[derive(Clone, Debug)]
@@ -15,32 +14,38 @@ pub struct HostedRepository {
 }
 
 impl HostedRepository {
-    /// Those of a checkout's remotes, with `origin` first.
-    pub async fn of_remotes(
-        forges: &[Arc<Forge>],
-        repository: &Repository,
-    ) -> git::Result<Vec<Self>> {
-        let mut found = Vec::new();
-        for address in repository.remote_addresses().await? {
-            if let Some(hosted) = Self::at(forges, &address)
-                && !found.contains(&hosted)
-            {
-                found.push(hosted);
-            }
-        }
-        Ok(found)
-    }
-
     pub fn web_address(&self) -> String {
         let base = self.forge.url.as_str().trim_end_matches('/');
         format!("{base}/{}", self.path)
     }
 
-    fn at(forges: &[Arc<Forge>], address: &str) -> Option<Self> {
+    /// The gateway's git always goes there, since ssh cannot carry the token.
+    pub fn git_address(&self) -> String {
+        format!("{}.git", self.web_address())
+    }
+
+    pub fn pull_request_address(&self, number: u64) -> String {
+        let section = match self.forge.kind {
+            ForgeKind::Gitea => "pulls",
+            ForgeKind::GitHub => "pull",
+            ForgeKind::GitLab => "-/merge_requests",
+        };
+        format!("{}/{section}/{number}", self.web_address())
+    }
+
+    /// The ref that has a pull request's head, also if that is in a fork.
+    pub fn pull_request_ref(&self, number: u64) -> String {
+        match self.forge.kind {
+            ForgeKind::Gitea | ForgeKind::GitHub => format!("refs/pull/{number}/head"),
+            ForgeKind::GitLab => format!("refs/merge-requests/{number}/head"),
+        }
+    }
+
+    pub fn at(forges: &[Arc<Forge>], address: &str) -> Option<Self> {
         let url = parse_remote(address)?;
         forges.iter().find_map(|forge| {
             let path = match url.scheme() {
-                "http" | "https" => web_path(forge, &url)?,
+                "http" | "https" => forge.web_path(&url)?,
                 _ => ssh_path(forge, &url)?,
             };
             let path = path.trim_matches('/');
@@ -61,22 +66,12 @@ impl PartialEq for HostedRepository {
 }
 
 /// Also reads the short form of ssh, `git@host:owner/app.git`.
-fn parse_remote(address: &str) -> Option<Url> {
+pub fn parse_remote(address: &str) -> Option<Url> {
     if address.contains("://") {
         return Url::parse(address).ok();
     }
     let (host, path) = address.split_once(':')?;
     Url::parse(&format!("ssh://{host}/{path}")).ok()
-}
-
-/// The part of a web address that follows the forge's own. `http` and `https` count as the same,
-/// since the token goes only to the configured address.
-pub(super) fn web_path<'a>(forge: &Forge, url: &'a Url) -> Option<&'a str> {
-    if url.host() != forge.url.host() || url.port() != forge.url.port() {
-        return None;
-    }
-    let prefix = forge.url.path().trim_end_matches('/');
-    url.path().strip_prefix(prefix)?.strip_prefix('/')
 }
 
 /// ssh has a port of its own and no prefix. GitHub and GitLab offer it on port 443 of a subdomain.

@@ -1,0 +1,118 @@
+//! The step before a pull request goes back to its author. The work is joined with what people
+//! have pushed to its branch, and with its base if the two conflict.
+
+use super::merge::MAX_CONFLICTS_NAMED;
+use super::outcome::{StepOutcome, StepResult};
+use super::project::OpenProject;
+use super::push::RemoteBranch;
+use super::worker::StepWorker;
+use crate::team::workflow::{Event, Joined, ReworkReason};
+
+/// The task's work as one commit on `base`.
+struct Rebuilt {
+    base: String,
+    commit: String,
+    /// The files that hold conflict markers.
+    conflicts: Vec<String>,
+}
+
+impl StepWorker<'_> {
+    pub async fn catch_up(&self) -> StepResult<StepOutcome> {
+        let project = self.open_project().await?;
+        let forge = project.open_forge().await?;
+        let branch = self.fetch_own_branch(&project, &forge).await?;
+        let mut joined = self.join_branch_and_base(&project, &branch).await?;
+
+        // The forge's word of a conflict was wrong, and a person's push alone needs nobody.
+        if !self.task.run.has_news_for_author() {
+            joined = joined.filter(|joined| matches!(joined.reason, ReworkReason::Conflict(_)));
+        }
+        Ok(StepOutcome::Event(Event::CaughtUp(joined.map(Box::new))))
+    }
+
+    /// `None` if nobody has pushed, and the base does not conflict.
+    pub(super) async fn join_branch_and_base(
+        &self,
+        project: &OpenProject<'_>,
+        branch: &RemoteBranch,
+    ) -> StepResult<Option<Joined>> {
+        let (base, commit) = self.base_and_commit()?;
+        let newest = project.fetch_base(base).await?.newest;
+        let _merge_lock = self.locks.lock(&project.folders().path("merge")).await;
+
+        let mut work = Rebuilt {
+            base: base.commit.clone(),
+            commit: commit.into(),
+            conflicts: Vec::new(),
+        };
+        if let Some(tip) = branch.foreign_tip() {
+            self.keep(project, "branch", tip).await?;
+            work = self
+                .with_pushed(project, &work, branch.known.as_deref(), tip, &newest)
+                .await?;
+        }
+        if work.conflicts.is_empty() && work.base != newest {
+            let rebased = self.apply(project, &work.commit, &newest, &newest).await?;
+            if !rebased.conflicts.is_empty() {
+                work = rebased;
+            }
+        }
+
+        let reason = match branch.foreign_tip() {
+            _ if !work.conflicts.is_empty() => ReworkReason::Conflict(work.conflicts),
+            Some(_) => ReworkReason::PersonPushed,
+            None => return Ok(None),
+        };
+        self.keep(project, "joined", &work.commit).await?;
+        Ok(Some(Joined {
+            head: branch.tip.clone().or(branch.known.clone()),
+            base: work.base,
+            commit: work.commit,
+            reason,
+        }))
+    }
+
+    /// Adds the difference between `known` and `tip`. That is right also after a rebase or a reset.
+    async fn with_pushed(
+        &self,
+        project: &OpenProject<'_>,
+        work: &Rebuilt,
+        known: Option<&str>,
+        tip: &str,
+        newest: &str,
+    ) -> StepResult<Rebuilt> {
+        let repository = &project.repository;
+        let tree = repository.tree_of(tip).await?;
+        let pushed = self
+            .commit_tree(project, &tree, known.unwrap_or(&work.base))
+            .await?;
+
+        // They may have brought in a newer base.
+        let mut base = work.base.clone();
+        if let Some(theirs) = repository.merge_base(tip, newest).await?
+            && repository.contains(&theirs, &base).await?
+        {
+            base = theirs;
+        }
+        self.apply(project, &pushed, &work.commit, &base).await
+    }
+
+    /// Applies what `change` changes to the files of `onto`, and commits those on `base`.
+    async fn apply(
+        &self,
+        project: &OpenProject<'_>,
+        change: &str,
+        onto: &str,
+        base: &str,
+    ) -> StepResult<Rebuilt> {
+        let folder = project.folders().checkout("merge");
+        let worktree = project.check_out(&folder, onto).await?;
+        let mut applied = worktree.cherry_pick(change).await?;
+        applied.conflicts.truncate(MAX_CONFLICTS_NAMED);
+        Ok(Rebuilt {
+            base: base.into(),
+            commit: self.commit_tree(project, &applied.tree, base).await?,
+            conflicts: applied.conflicts,
+        })
+    }
+}
