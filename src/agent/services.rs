@@ -20,7 +20,6 @@ use crate::store::{Commit, Store};
 /// An agent's ways to the outside world.
 pub struct Services {
     pub store: Store,
-    pub clients: Arc<HttpClients>,
     pub forges: ForgeClients,
     pub model_client: ModelClient,
     pub audit_log: AuditLog,
@@ -44,8 +43,7 @@ impl Services {
         Self {
             store,
             model_client: ModelClient(clients.clone()),
-            forges: ForgeClients::new(clients.clone()),
-            clients,
+            forges: ForgeClients::new(clients),
             audit_log: AuditLog::new(home),
             sandbox,
             fetcher: Fetcher::new(env),

@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use tokio::process::Command;
 
 use crate::support::feishu::{self, registration};
+use crate::support::forge::fake::{FakeForge, Kind};
+use crate::support::forge::{Checkout, People};
 use crate::support::scripts::answer_by_cue;
 use crate::support::{
     ApiCall, Fleet, LEAD, Layout, MODEL_KEY, Place, Platform, Process, STRANGER, assert_has,
@@ -466,4 +468,42 @@ async fn without_the_wizard_a_room_passes_its_test_by_being_used(platform: Platf
         fleet.status(Place::Group).await.shows(warning),
         "each room has a test of its own"
     );
+}
+
+#[tokio::test]
+async fn pull_requests_are_set_up_only_with_a_token_that_works() {
+    let forge = FakeForge::start(Kind::GitHub).await;
+    let project = repository(&[("add.sh", "echo 5\n")]);
+    Checkout::publishing(project.path(), &forge).await;
+    let mut fleet = prepare_without_home(Platform::Telegram).await;
+    let mut flags = first_account_flags(&mut fleet);
+    flags.extend([
+        "--no-test",
+        "--repository",
+        project.path().to_str().unwrap(),
+    ]);
+    flags.extend(["--forge", "github"]);
+
+    fleet.env.push(("GITHUB_TOKEN", "an-expired-token".into()));
+    let output = output_of_wizard(spawn_unattended(&fleet, &flags), FAILURE).await;
+    assert_has(
+        &output,
+        &[
+            "Commit statuses (write)",
+            "wrong or has expired",
+            "Nothing was saved",
+        ],
+    );
+
+    let access = forge.access();
+    fleet.env.push(("GITHUB_TOKEN", access.token.clone()));
+    let output = output_of_wizard(spawn_unattended(&fleet, &flags), SUCCESS).await;
+    assert_has(&output, &["bots may write to owner/app"]);
+    let expected = [
+        "merge = \"pr\"",
+        "[forges.github]",
+        &access.url,
+        "${GITHUB_TOKEN}",
+    ];
+    assert_has(&fleet.home.read("fleet.toml"), &expected);
 }

@@ -1,6 +1,5 @@
 //! The requests that all forges' clients share: the token, pages, and bounds on what comes back.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -84,7 +83,7 @@ impl Http {
     }
 
     /// An answer that has not changed costs nothing of GitHub's limit.
-    async fn read(&self, path: &str) -> Result<Arc<Answer>> {
+    async fn read(&self, path: &str) -> Result<Answer> {
         let known = self.pacing.recall(path);
         let mut request = self.request(Method::GET, path);
         if let Some(etag) = known.as_ref().and_then(|answer| answer.etag()) {
@@ -94,9 +93,12 @@ impl Http {
         if let Some(known) = known
             && response.status() == StatusCode::NOT_MODIFIED
         {
-            return Ok(known);
+            return Ok(Answer {
+                is_unchanged: true,
+                ..known
+            });
         }
-        let answer = Arc::new(read_answer(response).await?);
+        let answer = read_answer(response).await?;
         self.pacing.remember(path, &answer);
         Ok(answer)
     }
@@ -108,12 +110,16 @@ impl Http {
         checked.inspect_err(|error| self.pacing.note(error))
     }
 
-    /// It counts the pages itself, since a forge behind a proxy may link them by another host.
-    pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Listing<T>> {
-        let size_name = match self.kind {
+    pub fn page_size_name(&self) -> &'static str {
+        match self.kind {
             ForgeKind::Gitea => "limit",
             ForgeKind::GitHub | ForgeKind::GitLab => "per_page",
-        };
+        }
+    }
+
+    /// It counts the pages itself, since a forge behind a proxy may link them by another host.
+    pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Listing<T>> {
+        let size_name = self.page_size_name();
         let mut listing = Listing {
             items: Vec::new(),
             is_cut: true,
@@ -127,7 +133,10 @@ impl Http {
             let items = items.unwrap_or_default();
             let is_empty = items.is_empty();
             listing.items.extend(items);
-            if is_empty || !has_more(&answer.headers, listing.items.len()) {
+            // A page that has not changed does not say whether another follows it now.
+            let may_have_more =
+                answer.is_unchanged || has_more(&answer.headers, listing.items.len());
+            if is_empty || !may_have_more {
                 listing.is_cut = false;
                 break;
             }
@@ -209,7 +218,11 @@ async fn read_answer(response: Response) -> Result<Answer> {
         let problem = format!("it is over {} MiB", MAX_ANSWER_BYTES >> 20);
         return Err(Error::Malformed(problem));
     }
-    Ok(Answer { headers, body })
+    Ok(Answer {
+        headers,
+        body: body.into(),
+        is_unchanged: false,
+    })
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {

@@ -17,9 +17,12 @@ const MAX_REMEMBERED_BYTES: usize = 4 << 20;
 const MAX_PAUSE_SECONDS: u64 = 3600;
 
 /// A successful answer.
+#[derive(Clone)]
 pub(super) struct Answer {
     pub headers: HeaderMap,
-    pub body: Vec<u8>,
+    pub body: Arc<[u8]>,
+    /// It is a remembered one, which the forge has confirmed.
+    pub is_unchanged: bool,
 }
 
 impl Answer {
@@ -32,7 +35,7 @@ impl Answer {
 pub(super) struct Pacing {
     paused_until: Mutex<Option<Instant>>,
     next_write: Mutex<Option<Instant>>,
-    by_path: Mutex<HashMap<String, Arc<Answer>>>,
+    by_path: Mutex<HashMap<String, Answer>>,
 }
 
 impl Pacing {
@@ -65,11 +68,11 @@ impl Pacing {
         sleep_until(turn).await;
     }
 
-    pub fn recall(&self, path: &str) -> Option<Arc<Answer>> {
+    pub fn recall(&self, path: &str) -> Option<Answer> {
         lock(&self.by_path).get(path).cloned()
     }
 
-    pub fn remember(&self, path: &str, answer: &Arc<Answer>) {
+    pub fn remember(&self, path: &str, answer: &Answer) {
         if answer.etag().is_none() {
             return;
         }

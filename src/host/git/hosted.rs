@@ -136,7 +136,7 @@ impl Repository {
             forges: vec![hosted.forge.clone()],
             ..self.clone()
         };
-        signed_in.online_git(&hosted.git_address()).await
+        Box::pin(signed_in.online_git(&hosted.git_address())).await
     }
 
     /// The branch that the project names, or else the forge's default one. A person's checkout may

@@ -103,7 +103,7 @@ impl Repository {
     /// Opens a project's repository for work on its files, with filters running in the sandbox.
     pub async fn open_project(config: &Config, project: &Project) -> Result<Self> {
         let filter_sandbox = FilterSandbox::new(config, Mirror::new(&config.home, project));
-        ensure_cloned(project).await?;
+        Box::pin(ensure_cloned(project)).await?;
         let mut repository = Self::open(&project.path).await?;
         if project.has_pull_requests() {
             repository.forges.clone_from(&config.forges);

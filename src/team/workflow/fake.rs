@@ -57,7 +57,7 @@ fn submission(run: &WorkflowRun, word: &str) -> Option<Submission> {
             "high_risk": word == "risky",
             "changes_tests": word == "retest",
         }}),
-        "work" | "mute" | "tiny" | "big" | "ci" => work(run, word, &[]),
+        "work" | "same" | "mute" | "tiny" | "big" | "ci" => work(run, word, &[]),
         "rebut" => work(run, word, &arguments),
         "object" => json!({"objection": {
             "problem": "p",
@@ -127,6 +127,7 @@ fn work(run: &WorkflowRun, word: &str, rebuttals: &[Value]) -> Value {
     };
     match word {
         "tiny" => change.files = 1,
+        "same" => change.commit = current_commit(run),
         "big" => change.needs_design = true,
         "ci" => change.concerns = vec![Concern::Protected(vec!["ci.yml".into()])],
         _ => {}
@@ -247,6 +248,9 @@ fn gateway_event(run: &WorkflowRun, word: &str) -> Event {
             Event::PolicyChanged(policy(word))
         }
 
+        "green-pr" | "push" | "publish-pr" | "comment" | "red-ci" | "caught-up" | "joined"
+        | "merged-pr" | "land-pr" => pull_request_event(run, word),
+
         "amend" => Event::Amended,
         "block" => Event::Blocked(BlockReason::Crashed.because("")),
         "unblock" => Event::Unblocked {
@@ -254,6 +258,34 @@ fn gateway_event(run: &WorkflowRun, word: &str) -> Event {
         },
         _ => panic!("{word}?"),
     }
+}
+
+fn pull_request_event(run: &WorkflowRun, word: &str) -> Event {
+    let commit = current_commit(run);
+    let checks = vec![check(&commit, 0)];
+    let heard = |kind: &str| {
+        let feedback = json!([{"key": "k", "from": "f", "kind": kind, "text": "t", "earlier": ""}]);
+        json!({"heard": {"keys": [], "feedback": feedback, "may_conflict": false}})
+    };
+    let json = match word {
+        "green-pr" => json!({"verified": Verification::new(checks, MergeMode::PullRequest)}),
+        "push" => json!({"pushing": {
+            "repository": {"forge": "f", "path": "p"},
+            "head": commit, "base": "base", "commit": commit, "checks": checks,
+        }}),
+        "publish-pr" => json!({"published": {"number": 1, "url": "u", "title": "t"}}),
+        "comment" => heard("comment"),
+        "red-ci" => heard("failed_check"),
+        "caught-up" => json!({"caught_up": null}),
+        "joined" => json!({"caught_up": {
+            "base": "base", "commit": new_commit(run), "reason": "person_pushed",
+        }}),
+        "merged-pr" => json!({"seen": {"state": "merged", "head": commit, "base_branch": "main"}}),
+        _ => json!({"merge_fetched": {
+            "merge": PendingMerge::default(), "change": commit, "deploys": false,
+        }}),
+    };
+    from_value(json).unwrap()
 }
 
 fn new_commit(run: &WorkflowRun) -> String {

@@ -27,6 +27,8 @@ mod policy;
 #[cfg(test)]
 mod property_tests;
 mod pull_request;
+#[cfg(test)]
+mod pull_request_tests;
 mod review;
 mod revision;
 mod route;

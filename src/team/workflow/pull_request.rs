@@ -81,7 +81,9 @@ impl WorkflowRun {
     }
 
     pub(super) fn has_pushed(&self) -> bool {
-        self.forge.push.is_some() || self.work.proof.is_pushed
+        let commit = self.work.change.as_ref().map(|change| &change.commit);
+        let is_of_this_work = |push: &Push| commit.is_none_or(|commit| *commit == push.commit);
+        self.forge.push.as_ref().is_some_and(is_of_this_work) || self.work.proof.is_pushed
     }
 
     pub(super) fn on_published(&mut self, published: Published) {

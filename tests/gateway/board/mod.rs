@@ -17,6 +17,7 @@ mod merging;
 mod mirror;
 mod policy;
 mod proof;
+mod pull_requests;
 mod real_packages;
 mod real_projects;
 mod recovery;

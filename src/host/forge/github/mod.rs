@@ -76,8 +76,8 @@ impl GitHub {
 
     pub async fn statuses(&self, repository: &str, commit: &str) -> Result<Vec<CiCheck>> {
         let (repository, commit) = (repository_path(repository), segment(commit));
-        // Each of the two forges reads its own name for the size of a page.
-        let path = format!("{repository}/commits/{commit}/status?per_page=100&limit=50");
+        let size_name = self.http.page_size_name();
+        let path = format!("{repository}/commits/{commit}/status?{size_name}=100");
         let combined: WireStatuses = self.http.get(&path).await?;
         let statuses = combined.statuses.into_iter().flatten();
         Ok(statuses.map(|status| status.into_check()).collect())

@@ -20,7 +20,7 @@ impl StepWorker<'_> {
     pub async fn choose_base(&self, project: &OpenProject<'_>) -> StepResult<Base> {
         let repository = &project.repository;
         let (branch, usual) = if project.uses_pull_requests() {
-            self.choose_hosted_branch(project).await?
+            Box::pin(self.choose_hosted_branch(project)).await?
         } else {
             self.choose_local_branch(project).await?
         };

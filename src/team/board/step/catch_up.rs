@@ -21,7 +21,7 @@ impl StepWorker<'_> {
         let project = self.open_project().await?;
         let forge = project.open_forge().await?;
         let branch = self.fetch_own_branch(&project, &forge).await?;
-        let mut joined = self.join_branch_and_base(&project, &branch).await?;
+        let mut joined = Box::pin(self.join_branch_and_base(&project, &branch)).await?;
 
         // The forge's word of a conflict was wrong, and a person's push alone needs nobody.
         if !self.task.run.has_news_for_author() {
@@ -47,12 +47,12 @@ impl StepWorker<'_> {
         };
         if let Some(tip) = branch.foreign_tip() {
             self.keep(project, "branch", tip).await?;
-            work = self
-                .with_pushed(project, &work, branch.known.as_deref(), tip, &newest)
-                .await?;
+            work =
+                Box::pin(self.with_pushed(project, &work, branch.known.as_deref(), tip, &newest))
+                    .await?;
         }
         if work.conflicts.is_empty() && work.base != newest {
-            let rebased = self.apply(project, &work.commit, &newest, &newest).await?;
+            let rebased = Box::pin(self.apply(project, &work.commit, &newest, &newest)).await?;
             if !rebased.conflicts.is_empty() {
                 work = rebased;
             }
@@ -94,7 +94,7 @@ impl StepWorker<'_> {
         {
             base = theirs;
         }
-        self.apply(project, &pushed, &work.commit, &base).await
+        Box::pin(self.apply(project, &pushed, &work.commit, &base)).await
     }
 
     /// Applies what `change` changes to the files of `onto`, and commits those on `base`.

@@ -122,7 +122,7 @@ impl OpenForge {
         E: Into<Error>,
     {
         for usual_wait in RETRY_WAITS {
-            let wait = match calls().await.map_err(Into::into) {
+            let wait = match Box::pin(calls()).await.map_err(Into::into) {
                 Err(Error::RateLimited { seconds }) => Duration::from_secs(seconds.unsigned_abs()),
                 Err(error) if error.is_transient() => usual_wait,
                 result => return result,
@@ -132,6 +132,6 @@ impl OpenForge {
             }
             tokio::time::sleep(wait).await;
         }
-        calls().await.map_err(Into::into)
+        Box::pin(calls()).await.map_err(Into::into)
     }
 }

@@ -13,7 +13,7 @@ impl StepWorker<'_> {
             return Err(BlockReason::Internal.because("").into());
         };
         let push = &pull_request.last_push;
-        let change = match self.fetch_merge(pull_request, base, merge_commit).await {
+        let change = match Box::pin(self.fetch_merge(pull_request, base, merge_commit)).await {
             Ok(change) => change,
             Err(StepError::Block(block)) => {
                 tracing::warn!(problem = block.detail, "cannot fetch the merge");
@@ -52,8 +52,7 @@ impl StepWorker<'_> {
         drop(merge_lock);
 
         let change = if pull_request.has_unchecked_commits() {
-            self.change_with_peoples_commits(&project, pull_request, merge_commit)
-                .await?
+            Box::pin(self.change_with_peoples_commits(&project, pull_request, merge_commit)).await?
         } else {
             let push = &pull_request.last_push;
             let tree = project.repository.tree_of(&push.head).await?;

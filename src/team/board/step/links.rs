@@ -25,7 +25,7 @@ impl StepWorker<'_> {
         for link in self.links() {
             let known: Vec<_> = run.forge.linked.iter().chain(&pages).collect();
             if known.len() < MAX_PAGES && !known.iter().any(|page| page.address == link.address) {
-                pages.push(self.read_link(&link).await?);
+                pages.push(Box::pin(self.read_link(&link)).await?);
             }
         }
         if pages.is_empty() {
@@ -79,7 +79,7 @@ impl StepWorker<'_> {
         let typed = self.task.details.member_links.join(" ");
         let mut members_links = Link::find_all(&self.config.forges, &typed);
         members_links.retain(|typed| typed.is_same_page(link));
-        self.read_page(link, &members_links).await
+        Box::pin(self.read_page(link, &members_links)).await
     }
 
     pub(super) async fn read_page(

@@ -101,14 +101,12 @@ impl StepWorker<'_> {
     ) -> StepResult<MergeAttempt> {
         let state = project.fetch_base(base).await?;
         let newest = state.newest;
-        let rebased = match self.join_with(project, base, &newest).await? {
+        let rebased = match Box::pin(self.join_with(project, base, &newest)).await? {
             Continue(rebased) => rebased,
             Break(outcome) => return Ok(MergeAttempt::Ended(outcome)),
         };
         let new_tip = self.add_documents(project, &newest, &rebased).await?;
-        let checks = match self
-            .check_joined(project, &newest, &rebased, &new_tip)
-            .await?
+        let checks = match Box::pin(self.check_joined(project, &newest, &rebased, &new_tip)).await?
         {
             Continue(checks) => checks,
             Break(outcome) => return Ok(MergeAttempt::Ended(outcome)),

@@ -22,9 +22,9 @@ struct Found {
 impl StepWorker<'_> {
     /// Nothing of the work runs here. The step begins again once it is known whose that is.
     pub async fn find_review_target(&self, asked: &str) -> StepResult<StepOutcome> {
-        let project = self.open_project().await?;
+        let project = Box::pin(self.open_project()).await?;
         let repository = &project.repository;
-        let found = self.look_up(&project, asked).await?;
+        let found = Box::pin(self.look_up(&project, asked)).await?;
         let Some(start) = repository.merge_base(&found.head, &found.base_tip).await? else {
             let detail = format!("It has no history in common with {}.", found.base_branch);
             return Err(nothing_to_review(detail));
@@ -63,7 +63,7 @@ impl StepWorker<'_> {
                     target: Target::PullRequest(number),
                     ..
                 }) => {
-                    self.look_up_number(project, &self.open_forge(repository)?, number)
+                    Box::pin(self.look_up_number(project, &self.open_forge(repository)?, number))
                         .await
                 }
                 _ => Err(nothing_to_review(format!(
@@ -72,8 +72,7 @@ impl StepWorker<'_> {
             };
         }
         if let Ok(number) = asked.trim_start_matches(['#', '＃', '!']).parse() {
-            return self
-                .look_up_number(project, &project.open_forge().await?, number)
+            return Box::pin(self.look_up_number(project, &project.open_forge().await?, number))
                 .await;
         }
 
@@ -82,10 +81,10 @@ impl StepWorker<'_> {
             let forge = project.open_forge().await?;
             let find = || forge.api.find_pull_request(forge.path(), branch);
             if let Some(pull_request) = forge.retrying(find).await? {
-                return self.fetch_pull_request(project, &forge, pull_request).await;
+                return Box::pin(self.fetch_pull_request(project, &forge, pull_request)).await;
             }
         }
-        self.look_up_branch(project, branch).await
+        Box::pin(self.look_up_branch(project, branch)).await
     }
 
     async fn look_up_number(
@@ -98,7 +97,9 @@ impl StepWorker<'_> {
             .attempt(|| forge.api.pull_request(forge.path(), number))
             .await
         {
-            Ok(pull_request) => self.fetch_pull_request(project, forge, pull_request).await,
+            Ok(pull_request) => {
+                Box::pin(self.fetch_pull_request(project, forge, pull_request)).await
+            }
             Err(error @ Error::NotFound) => {
                 let address = forge.hosted.pull_request_address(number);
                 Err(nothing_to_review(format!("{address}: {error}")))
@@ -134,7 +135,7 @@ impl StepWorker<'_> {
         let links = Link::find_all(&self.config.forges, &url);
         if let Some(link) = links.first()
             && self.task.run.forge.linked.is_empty()
-            && let Ok(page) = self.read_page(link, &links).await?
+            && let Ok(page) = Box::pin(self.read_page(link, &links)).await?
         {
             self.store_event(Event::LinksRead(vec![page])).await?;
         }
@@ -172,7 +173,7 @@ impl StepWorker<'_> {
         let Some(head) = head else {
             return Err(nothing_to_review(format!("There is no branch `{branch}`.")));
         };
-        let base = self.choose_base(project).await?;
+        let base = Box::pin(self.choose_base(project)).await?;
         let target = ReviewTarget {
             title: branch.into(),
             branch: branch.into(),
@@ -191,7 +192,7 @@ impl StepWorker<'_> {
     pub async fn post_review(&self) -> StepResult<StepOutcome> {
         let target = self.task.run.review_target();
         if let Some(pull_request) = target.and_then(|target| target.pull_request.as_ref()) {
-            let project = self.open_project().await?;
+            let project = Box::pin(self.open_project()).await?;
             let (base, commit) = self.base_and_commit()?;
             let diff = project.repository.diff(&base.commit, commit).await?;
             let forge = self.open_named_forge(&pull_request.repository)?;

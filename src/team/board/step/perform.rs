@@ -74,7 +74,9 @@ impl StepWorker<'_> {
                 Ok(StepOutcome::Event(Event::CasesRan(runs)))
             }
             Step::Debate(stage) => Box::pin(self.run_debate_stage(stage)).await,
-            Step::Merge(None) if self.is_to_be_pushed().await? => Box::pin(self.push()).await,
+            Step::Merge(None) if Box::pin(self.is_to_be_pushed()).await? => {
+                Box::pin(self.push()).await
+            }
             Step::CatchUp => Box::pin(self.catch_up()).await,
             Step::Land(commit) => Box::pin(self.land(commit)).await,
             Step::PostReview => Box::pin(self.post_review()).await,

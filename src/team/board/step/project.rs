@@ -30,7 +30,7 @@ impl StepWorker<'_> {
         let Some(settings) = self.task.project_in(self.config) else {
             return Err(BlockReason::NoProject.because(name).into());
         };
-        if let Err(error) = git::ensure_cloned(settings).await {
+        if let Err(error) = Box::pin(git::ensure_cloned(settings)).await {
             return Err(BlockReason::Forge.because(error.to_string()).into());
         }
         Ok(OpenProject {
@@ -46,7 +46,7 @@ impl OpenProject<'_> {
     /// How the branch of `base` stands now.
     pub async fn fetch_base(&self, base: &Base) -> StepResult<BranchState> {
         if self.uses_pull_requests() {
-            self.fetch_hosted_base(&base.branch).await
+            Box::pin(self.fetch_hosted_base(&base.branch)).await
         } else if base.is_side_branch {
             Ok(self
                 .repository

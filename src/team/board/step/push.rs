@@ -40,7 +40,7 @@ impl StepWorker<'_> {
             return Ok(StepOutcome::Event(Event::NotPushed));
         }
 
-        let branch = self.fetch_own_branch(&project, &forge).await?;
+        let branch = Box::pin(self.fetch_own_branch(&project, &forge)).await?;
         let push = match &run.forge.pull_request {
             Some(pull_request) if run.work.proof.is_pushed => pull_request.last_push.clone(),
             _ => match Box::pin(self.prepare_push(&project, &forge, &branch)).await? {
@@ -113,11 +113,11 @@ impl StepWorker<'_> {
         let Some(base) = &run.work.base else {
             return Err(BlockReason::Unproven.because("").into());
         };
-        if let Some(outcome) = self.outcome_if_merge_forbidden(project).await? {
+        if let Some(outcome) = Box::pin(self.outcome_if_merge_forbidden(project)).await? {
             return Ok(Break(outcome));
         }
         if branch.foreign_tip().is_some() {
-            let joined = self.join_branch_and_base(project, branch).await?;
+            let joined = Box::pin(self.join_branch_and_base(project, branch)).await?;
             return Ok(Break(StepOutcome::Event(Event::CaughtUp(
                 joined.map(Box::new),
             ))));
@@ -129,21 +129,19 @@ impl StepWorker<'_> {
             None => project.fetch_base(base).await?.newest,
         };
         let merge_lock = self.locks.lock(&project.folders().path("merge")).await;
-        let commit = match self.join_with(project, base, &onto).await? {
+        let commit = match Box::pin(self.join_with(project, base, &onto)).await? {
             Continue(commit) => commit,
             Break(outcome) => return Ok(Break(outcome)),
         };
         drop(merge_lock);
         let whole = self.add_documents(project, &onto, &commit).await?;
-        let head = self
-            .head_for(project, &whole, &onto, branch.known.as_deref())
-            .await?;
-        let checks = match self.check_joined(project, &onto, &commit, &head).await? {
+        let head = Box::pin(self.head_for(project, &whole, &onto, branch.known.as_deref())).await?;
+        let checks = match Box::pin(self.check_joined(project, &onto, &commit, &head)).await? {
             Continue(checks) => checks,
             Break(outcome) => return Ok(Break(outcome)),
         };
         // The settings may have changed while the checks ran.
-        if let Some(outcome) = self.outcome_if_merge_forbidden(project).await? {
+        if let Some(outcome) = Box::pin(self.outcome_if_merge_forbidden(project)).await? {
             return Ok(Break(outcome));
         }
 

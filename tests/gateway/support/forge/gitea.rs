@@ -2,15 +2,15 @@
 
 use std::fs;
 use std::os::unix::fs::lchown;
+use std::sync::OnceLock;
 
+use async_trait::async_trait;
 use reqwest::{Certificate, Client};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use super::{
-    INLINE_BODY, ISSUE_BODY, ISSUE_COMMENTS, ISSUE_TITLE, PULL_TITLE, REVIEW_BODY, TestForge,
-};
+use super::{Access, CHECK_DESCRIPTION, Page, People, Posted};
 use crate::support::{Process, create_certificates, poll_until, required_env, server};
 
 const PASSWORD: &str = "Passw0rd-test";
@@ -21,13 +21,14 @@ const NOBODY: u32 = 65534;
 /// It is killed when this is dropped.
 pub struct Gitea {
     url: String,
+    token: String,
     client: Client,
     _process: Process,
     folder: TempDir,
 }
 
 impl Gitea {
-    pub async fn start() -> (Self, TestForge) {
+    pub async fn start() -> Self {
         let address = server::listen().await.1;
         let folder = make_folder(&address);
         let owner = format!(
@@ -44,7 +45,8 @@ impl Gitea {
             .no_proxy()
             .tls_built_in_root_certs(false)
             .add_root_certificate(Certificate::from_pem(&authority).unwrap());
-        let gitea = Self {
+        let mut gitea = Self {
+            token: String::new(),
             url: format!("https://{address}"),
             client: client.build().unwrap(),
             _process: run(&folder, "web"),
@@ -54,8 +56,10 @@ impl Gitea {
         let is_up = async || gitea.client.get(&health).send().await.is_ok();
         poll_until("Gitea to start", is_up).await;
 
-        let forge = gitea.fill().await;
-        (gitea, forge)
+        gitea.add_people().await;
+        let scopes = ["write:repository", "write:issue", "read:user"];
+        gitea.token = gitea.token(&scopes).await;
+        gitea
     }
 
     /// A new token of `bots`.
@@ -65,8 +69,8 @@ impl Gitea {
         token["sha1"].as_str().unwrap().into()
     }
 
-    async fn fill(&self) -> TestForge {
-        let repository = json!({"name": "app", "auto_init": true, "default_branch": "main"});
+    async fn add_people(&self) {
+        let repository = json!({"name": "app", "private": true, "default_branch": "main"});
         self.call("owner", "POST /user/repos", repository).await;
         for name in ["bots", "reader", "stranger"] {
             let user = json!({
@@ -75,70 +79,206 @@ impl Gitea {
             });
             self.call("owner", "POST /admin/users", user).await;
         }
-        for (name, permission) in [("bots", "write"), ("reader", "read")] {
+        for (name, permission) in [("bots", "write"), ("reader", "read"), ("stranger", "read")] {
             let request = format!("PUT {REPOSITORY}/collaborators/{name}");
             self.call("owner", &request, json!({"permission": permission}))
                 .await;
         }
-        let protection = json!({"rule_name": "main", "required_approvals": 1});
-        self.post("owner", "branch_protections", protection).await;
-
-        let issue = json!({"title": ISSUE_TITLE, "body": ISSUE_BODY});
-        let issue = self.post("reader", "issues", issue).await;
-        let mut comments = Vec::new();
-        for (author, body) in ISSUE_COMMENTS {
-            let comment = json!({"body": body});
-            comments.push(self.post(author, "issues/1/comments", comment).await);
-        }
-
-        let link_to = |page: &Value| page["html_url"].as_str().unwrap().to_owned();
-        let scopes = ["read:repository", "read:issue", "read:user"];
-        TestForge {
-            kind: "gitea",
-            url: self.url.clone(),
-            token: self.token(&scopes).await,
-            settings: format!("ca_file = {:?}", self.folder.path().join("ca.pem")),
-            issue: link_to(&issue),
-            strangers_comment: link_to(&comments[1]),
-            pull_request: link_to(&self.add_reviewed_pull_request().await),
-        }
     }
 
-    async fn add_reviewed_pull_request(&self) -> Value {
-        // The content is "echo 5\n".
-        let file = json!({"content": "ZWNobyA1Cg==", "new_branch": "feature"});
-        self.post("bots", "contents/add.sh", file).await;
-        let pull_request = json!({"title": PULL_TITLE, "head": "feature", "base": "main"});
-        let pull_request = self.post("bots", "pulls", pull_request).await;
-        let review = json!({
-            "event": "REQUEST_CHANGES", "body": REVIEW_BODY,
-            "comments": [{"path": "add.sh", "new_position": 1, "body": INLINE_BODY}],
-        });
-        self.post("owner", "pulls/2/reviews", review).await;
-        pull_request
+    async fn get(&self, path: &str) -> Value {
+        self.call("owner", &format!("GET {REPOSITORY}/{path}"), Value::Null)
+            .await
+    }
+
+    async fn list(&self, path: &str) -> Vec<Value> {
+        self.get(path).await.as_array().cloned().unwrap_or_default()
     }
 
     async fn post(&self, user: &str, path: &str, body: Value) -> Value {
+        self.call(user, &format!("POST {REPOSITORY}/{path}"), body)
+            .await
+    }
+
+    /// Gitea takes in a push in the background, and refuses some calls until then.
+    async fn post_when_ready(&self, user: &str, path: &str, body: Value) -> Value {
         let request = format!("POST {REPOSITORY}/{path}");
-        self.call(user, &request, body).await
+        let answer = OnceLock::new();
+        let has_worked = async || match self.try_call(user, &request, &body).await {
+            Ok(json) => answer.set(json).is_ok(),
+            Err(_) => false,
+        };
+        poll_until(&request, has_worked).await;
+        answer.into_inner().unwrap()
     }
 
     /// `request` is a method and a path.
     async fn call(&self, user: &str, request: &str, body: Value) -> Value {
+        self.try_call(user, request, &body).await.unwrap()
+    }
+
+    async fn try_call(&self, user: &str, request: &str, body: &Value) -> Result<Value, String> {
         let (method, path) = request.split_once(' ').unwrap();
-        let response = self
-            .client
-            .request(
-                method.parse().unwrap(),
-                format!("{}/api/v1{path}", self.url),
-            )
-            .basic_auth(user, Some(PASSWORD))
-            .json(&body);
-        let response = response.send().await.unwrap();
+        let url = format!("{}/api/v1{path}", self.url);
+        let call = self.client.request(method.parse().unwrap(), url);
+        let response = call.basic_auth(user, Some(PASSWORD)).json(body).send();
+        let response = response.await.unwrap();
         let status = response.status();
         let text = response.text().await.unwrap();
-        assert!(status.is_success(), "{request}: {status} {text}");
-        serde_json::from_str(&text).unwrap_or_default()
+        if !status.is_success() {
+            return Err(format!("{request}: {status} {text}"));
+        }
+        Ok(serde_json::from_str(&text).unwrap_or_default())
+    }
+}
+
+#[async_trait(?Send)]
+impl People for Gitea {
+    fn access(&self) -> Access {
+        Access {
+            kind: "gitea",
+            url: self.url.clone(),
+            token: self.token.clone(),
+            ca_file: Some(self.folder.path().join("ca.pem").display().to_string()),
+        }
+    }
+
+    async fn git_address(&self, is_fork: bool) -> String {
+        let user = if is_fork { "reader" } else { "owner" };
+        if is_fork {
+            self.post(user, "forks", json!({})).await;
+        }
+        let signed_in = self.url.replace("//", &format!("//{user}:{PASSWORD}@"));
+        format!("{signed_in}/{user}/app.git")
+    }
+
+    async fn protect_main(&self) {
+        let request = format!("GET {REPOSITORY}/pulls");
+        let has_content = async || self.try_call("owner", &request, &Value::Null).await.is_ok();
+        poll_until("Gitea to see the push", has_content).await;
+        let protection = json!({
+            "rule_name": "main", "required_approvals": 1, "enable_push": true,
+            "enable_push_whitelist": true, "push_whitelist_usernames": ["owner"],
+        });
+        self.post("owner", "branch_protections", protection).await;
+    }
+
+    async fn open_issue(&self, by: &str, title: &str, body: &str) -> Page {
+        page(
+            &self
+                .post(by, "issues", json!({"title": title, "body": body}))
+                .await,
+        )
+    }
+
+    async fn open_pull_request(&self, branch: &str, is_from_fork: bool) -> Page {
+        let user = if is_from_fork { "reader" } else { "owner" };
+        let new =
+            json!({"title": "Mend the sum", "head": format!("{user}:{branch}"), "base": "main"});
+        page(&self.post_when_ready(user, "pulls", new).await)
+    }
+
+    async fn comment(&self, page: &Page, by: &str, body: &str) -> String {
+        let path = format!("issues/{}/comments", page.number);
+        text(&self.post(by, &path, json!({"body": body})).await["html_url"])
+    }
+
+    async fn request_changes(&self, page: &Page, body: &str, inline: &str) {
+        let comments = json!([{"path": "add.sh", "new_position": 1, "body": inline}]);
+        let review = json!({"event": "REQUEST_CHANGES", "body": body, "comments": comments});
+        // Nobody can ask for changes to their own.
+        let path = format!("pulls/{}", page.number);
+        let is_owners = self.get(&path).await["user"]["login"] == "owner";
+        let by = if is_owners { "bots" } else { "owner" };
+        self.post(by, &format!("{path}/reviews"), review).await;
+    }
+
+    async fn approve(&self, page: &Page) {
+        let path = format!("pulls/{}/reviews", page.number);
+        self.post("owner", &path, json!({"event": "APPROVED"}))
+            .await;
+    }
+
+    async fn merge(&self, page: &Page) {
+        let path = format!("pulls/{}/merge", page.number);
+        self.post_when_ready("owner", &path, json!({"Do": "squash"}))
+            .await;
+    }
+
+    async fn close(&self, page: &Page) {
+        let request = format!("PATCH {REPOSITORY}/pulls/{}", page.number);
+        self.call("owner", &request, json!({"state": "closed"}))
+            .await;
+    }
+
+    async fn fail_check(&self, page: &Page) {
+        let status =
+            json!({"state": "failure", "context": "lint", "description": CHECK_DESCRIPTION});
+        self.post("owner", &format!("statuses/{}", page.head), status)
+            .await;
+    }
+
+    async fn pull_requests(&self) -> Vec<Page> {
+        let mut pages: Vec<_> = self
+            .list("pulls?state=all")
+            .await
+            .iter()
+            .map(page)
+            .collect();
+        pages.sort_by_key(|page| page.number);
+        pages
+    }
+
+    async fn is_closed(&self, issue: &Page) -> bool {
+        self.get(&format!("issues/{}", issue.number)).await["state"] == "closed"
+    }
+
+    async fn has_green_status(&self, commit: &str) -> bool {
+        let statuses = self.list(&format!("statuses/{commit}")).await;
+        statuses
+            .iter()
+            .any(|it| it["context"] == "botfleet/verify" && it["status"] == "success")
+    }
+
+    async fn posted(&self, page: &Page) -> Vec<Posted> {
+        let mut all = self.list(&format!("issues/{}/comments", page.number)).await;
+        let reviews = format!("pulls/{}/reviews", page.number);
+        for review in self.list(&reviews).await {
+            let is_own = review["user"]["login"] == "bots";
+            assert!(!is_own || review["state"] == "COMMENT", "{review}");
+            all.extend(
+                self.list(&format!("{reviews}/{}/comments", review["id"]))
+                    .await,
+            );
+            all.push(review);
+        }
+        all.retain(|it| it["user"]["login"] == "bots" && it["body"] != "");
+        let posted = |it: &Value| Posted {
+            is_inline: it["path"].is_string(),
+            body: text(&it["body"]),
+        };
+        all.iter().map(posted).collect()
+    }
+}
+
+fn text(json: &Value) -> String {
+    json.as_str().unwrap_or_default().into()
+}
+
+fn page(json: &Value) -> Page {
+    Page {
+        number: json["number"].as_u64().unwrap(),
+        is_pull_request: json["head"].is_object(),
+        link: text(&json["html_url"]),
+        title: text(&json["title"]),
+        body: text(&json["body"]),
+        state: if json["merged"] == true {
+            "merged".into()
+        } else {
+            text(&json["state"])
+        },
+        head: text(&json["head"]["sha"]),
+        base: text(&json["base"]["ref"]),
     }
 }
 
@@ -155,7 +295,7 @@ fn make_folder(address: &str) -> TempDir {
         "[server]\nPROTOCOL=https\nCERT_FILE={root}/cert.pem\nKEY_FILE={root}/key.pem\n\
          HTTP_ADDR={host}\nHTTP_PORT={port}\nROOT_URL=https://{address}/\nDISABLE_SSH=true\n\
          OFFLINE_MODE=true\n[database]\nDB_TYPE=sqlite3\n[security]\nINSTALL_LOCK=true\n\
-         [cron.update_checker]\nENABLED=false\n"
+         PASSWORD_HASH_ALGO=pbkdf2_v1\n[cron.update_checker]\nENABLED=false\n"
     );
     fs::write(path.join("app.ini"), settings).unwrap();
 

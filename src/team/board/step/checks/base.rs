@@ -16,7 +16,7 @@ impl StepWorker<'_> {
             None => self.choose_base(&project).await?,
         };
         if project.uses_pull_requests() && self.task.run.reviews.is_none() {
-            project.check_forge_access().await?;
+            Box::pin(project.check_forge_access()).await?;
         }
         project.require_sandbox().await?;
         let repository = &project.repository;
