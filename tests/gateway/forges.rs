@@ -27,7 +27,9 @@ fn reading_links(request: &Request) -> Reply {
         return Reply::text(format!("read-{}-times", request.results().len()));
     }
     let input = request.new_input();
-    let (_, rest) = input.rsplit_once("read ").unwrap();
+    let Some((_, rest)) = input.rsplit_once("read ") else {
+        return Reply::text("Hello, doctor.");
+    };
     let link = rest.split([' ', '\n', '<']).next().unwrap();
     let link = link.trim_start_matches("guess-").replace(":++", "://");
     Reply::call("forge_read", json!({"url": link}))
@@ -68,11 +70,13 @@ impl HostedFleet {
     /// Has a member post `link`, and returns what the bot gets for it.
     async fn read(&self, link: &str) -> String {
         let requests = self.fleet.model.requests();
-        let count = requests.last().map_or(0, |last| last.results().len());
+        let counts = requests.iter().map(|request| request.results().len());
+        let count = counts.max().unwrap_or(0);
         let answer = format!("read-{}-times", count + 1);
         let message = format!("<@a_architect> read {link}");
         self.fleet.chat.ask(message, &answer).await;
-        self.fleet.model.results().remove(count)
+        let last = self.fleet.model.requests().pop().unwrap();
+        last.results()[count].into()
     }
 
     /// The same for a link that nobody has posted.

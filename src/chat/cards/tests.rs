@@ -19,6 +19,10 @@ const ONLY_AS_VARIANTS: &[&str] = &[
     "approval_asked",
     "task_card",
     "task_step",
+    "task_pull_request",
+    "task_forge_refused",
+    "task_reviewed",
+    "forge_words",
     "agent_waits",
     "audit_done",
     "proposal_card",
@@ -402,6 +406,37 @@ fn with_task_id(mut values: Value) -> Value {
     values
 }
 
+fn pull_request_variants() -> Vec<Variant> {
+    let kinds_by_key = [
+        (
+            "task_pull_request",
+            "opened revised answered feedback left_to_people person_pushed closed",
+        ),
+        (
+            "task_forge_refused",
+            "halted head_moved already_merged not_closed not_merged",
+        ),
+        (
+            "forge_words",
+            "order design findings proof resolved dismissed deferred no_checks",
+        ),
+        ("forge_words", "review_red review_failed review_passed"),
+    ];
+    let mut variants = Vec::new();
+    for (key, kinds) in kinds_by_key {
+        for kind in kinds.split(' ') {
+            variants.push((key, json!({"id": 1, "kind": kind, "has_checks": true})));
+        }
+    }
+    let reviewed = json!({"id": 1, "is_red": false, "has_checks": true, "is_posted": true});
+    let done = json!({
+        "id": 1, "kind": "merged", "pull_request": {"has_unchecked_commits": true},
+        "has_unpushed_work": true,
+    });
+    variants.extend([("task_reviewed", reviewed), ("task_done", done)]);
+    variants
+}
+
 fn task_variants() -> Vec<Variant> {
     let mut variants = Vec::new();
     for state in [
@@ -413,6 +448,7 @@ fn task_variants() -> Vec<Variant> {
         "blocked",
         "waiting",
         "ready",
+        "in_review",
     ] {
         let mut task = task();
         task["state"] = state.into();
@@ -611,6 +647,7 @@ fn every_text_in_both_languages() {
     }
     cases.extend(command_variants());
     cases.extend(task_variants());
+    cases.extend(pull_request_variants());
     cases.extend(debate_variants());
     cases.extend(failure_variants());
     cases.extend(routine_variants());

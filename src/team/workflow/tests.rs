@@ -35,7 +35,7 @@ fn a_run_is_stored_as_one_flat_object_with_stable_keys() {
                 setback base change authors findings proof papers published ordered_by \
                 is_order_approved tests_may_change unmerged reported_losses reviewed_commit \
                 commit_message is_message_outdated is_order_by_person is_order_outdated \
-                stage_after_revision";
+                stage_after_revision reverted_change outside_review forge";
     let json = serde_json::to_value(WorkflowRun::new(built_in("trio"), Vec::new())).unwrap();
     let stored = json.as_object().unwrap().keys().map(String::as_str);
     assert_eq!(

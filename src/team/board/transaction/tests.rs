@@ -92,7 +92,7 @@ async fn a_task_is_stored_as_one_flat_object_with_stable_keys() {
                 waits_for parent family tasks_made forgiven comments metadata created \
                 left_backlog ended reverted_by run status pause step refreshes children excused \
                 was_blocked handed_in holds_publication has_started shown log_length discussion \
-                branch merge_turn blocked_card";
+                branch merge_turn blocked_card member_links mended_by";
     let fixture = Fixture::new();
     fixture.add_many(1, false).await;
 
