@@ -116,6 +116,11 @@ impl Project {
         }
     }
 
+    /// Whether its commands get anything that the repository does not hold.
+    pub fn has_private_settings(&self) -> bool {
+        !self.copy.is_empty() || self.env != Credentials::default()
+    }
+
     pub fn has_pull_requests(&self) -> bool {
         self.merge == Some(MergeMode::PullRequest)
     }

@@ -31,7 +31,11 @@ pub async fn run(context: &mut MessageContext<'_>, room: &Room) -> Result<Option
     request.requester = Some(context.incoming.sender.clone());
 
     let mut board = BoardTransaction::open(&mut context.transaction, context.config).await?;
-    if let Err(refusal) = BoardError::split(board.review(room, &target, request).await)? {
+    let is_named_by_member = true;
+    let created = board
+        .review(room, &target, is_named_by_member, request)
+        .await;
+    if let Err(refusal) = BoardError::split(created)? {
         return Ok(Some(refusal.card()));
     }
     board.close().await?;

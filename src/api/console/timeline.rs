@@ -82,7 +82,7 @@ pub fn completes_stage(event: &LogEvent) -> bool {
                 | Event::Debated(..)
                 | Event::Deployed(_)
                 | Event::Merged { .. }
-                | Event::Landed { .. }
+                | Event::Landed(_)
                 | Event::ReviewPosted
                 | Event::Answered { .. }
                 | Event::ChildrenDone { .. }
@@ -170,9 +170,10 @@ fn event_item(event: &Event) -> Option<TimelineItem<'_>> {
             ReworkReason::Conflict(files) => {
                 TimelineItem::with_outcome("conflict", false).list("files", files.clone())
             }
-            _ => TimelineItem::new("person_pushed"),
+            ReworkReason::PersonPushed => TimelineItem::new("person_pushed"),
+            _ => return None,
         },
-        Event::Merged { .. } | Event::Landed { .. } => TimelineItem::with_outcome("merged", true),
+        Event::Merged { .. } | Event::Landed(_) => TimelineItem::with_outcome("merged", true),
         Event::Deployed(DeployResult::Ran(check)) => TimelineItem::with_checks("deployed", [check]),
         Event::Deployed(DeployResult::Unknown) => TimelineItem::with_outcome("deployed", false),
         Event::Unblocked { .. } => TimelineItem::new("unblocked"),

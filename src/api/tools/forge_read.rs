@@ -6,6 +6,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::members_words::members_links;
 use crate::agent::Agent;
 use crate::agent::policy::rules::ToolAction;
 use crate::agent::tool::{Plan, PlanResult, ToolArguments, ToolEffect, ToolResult};
@@ -14,10 +15,7 @@ use crate::host::fetch::page;
 use crate::host::forge::{self, Link};
 use crate::host::git::Repository;
 use crate::jobs::forge_pages;
-use crate::team::room::transcript::{self, TranscriptEntry};
 
-/// How far back in the conversation a member's link counts.
-const MAX_MESSAGES: u64 = 200;
 const NEEDS_LINK: &str = "This is read only once a member has posted its link here. Ask for that.";
 
 /// Read an issue, pull request or CI job of the project's forge, by its link.
@@ -86,21 +84,4 @@ async fn read(agent: &Agent<'_>, link: &Link) -> ToolResult {
         Some(page) => Ok(page.text),
         None => Err(NEEDS_LINK.into()),
     }
-}
-
-/// The links that people have posted in this conversation. Only members' messages are in a
-/// transcript.
-pub(super) async fn members_links(agent: &Agent<'_>) -> crate::store::Result<Vec<Link>> {
-    let forges = &agent.context.config.forges;
-    let mut links = Vec::new();
-    if forges.is_empty() {
-        return Ok(links);
-    }
-    let conversation = agent.context.place.conversation();
-    for entry in transcript::latest(&agent.services.store, &conversation, MAX_MESSAGES).await? {
-        if let TranscriptEntry::Person { text, .. } = entry {
-            links.extend(Link::find_all(forges, &text));
-        }
-    }
-    Ok(links)
 }

@@ -6,6 +6,7 @@ mod decline;
 mod delegate_task;
 mod forge_read;
 mod mcp;
+mod members_words;
 mod message_agent;
 mod message_cap;
 mod patch;

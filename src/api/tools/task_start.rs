@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::decline::count_refusal;
-use super::forge_read::members_links;
+use super::members_words::{has_member_named, members_links};
 use super::message_cap::{CAP_REACHED, open_room};
 use super::respecified::Respecified;
 use crate::agent::Agent;
@@ -91,7 +91,10 @@ impl StoreChange for TaskStart {
                 .as_deref()
                 .filter(|target| !target.trim().is_empty())
             {
-                Some(target) => board.review(&agent.room, target, request).await,
+                Some(target) => {
+                    let is_named = has_member_named(agent, target).await?;
+                    board.review(&agent.room, target, is_named, request).await
+                }
                 None => board.create(&agent.room, request).await,
             };
             let id = match BoardError::split(created)? {

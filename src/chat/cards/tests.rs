@@ -420,12 +420,16 @@ fn pull_request_variants() -> Vec<Variant> {
             "forge_words",
             "order design findings proof resolved dismissed deferred no_checks",
         ),
+        ("task_pull_request", "revert_conflicts"),
         ("forge_words", "review_red review_failed review_passed"),
     ];
     let mut variants = Vec::new();
     for (key, kinds) in kinds_by_key {
         for kind in kinds.split(' ') {
-            variants.push((key, json!({"id": 1, "kind": kind, "has_checks": true})));
+            variants.push((
+                key,
+                json!({"id": 1, "kind": kind, "has_checks": true, "is_revert": false}),
+            ));
         }
     }
     let reviewed = json!({"id": 1, "is_red": false, "has_checks": true, "is_posted": true});

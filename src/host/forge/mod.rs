@@ -196,6 +196,8 @@ pub struct PullRequest {
     pub number: u64,
     pub title: String,
     pub body: String,
+    /// `None` if the account was deleted.
+    pub author: Option<User>,
     pub state: ThreadState,
     pub branches: Branches,
     /// Once it is merged, the base's commit that came of it.

@@ -16,6 +16,7 @@ use crate::base::{lock_file, remove_folder, secret};
 use crate::config::{Forge, ForgeKind, HostedRepository, Project};
 
 const PROBE_REFSPEC: &str = "HEAD:refs/heads/botfleet/probe";
+const MAX_LFS_FILES_PER_COMMAND: usize = 500;
 const CLONE_TIMEOUT: Duration = Duration::from_secs(3600);
 /// These override whatever else the user's settings would have a push do.
 const PUSH_ARGUMENTS: [&str; 5] = [
@@ -213,16 +214,56 @@ impl Repository {
         new: &str,
     ) -> Result<()> {
         let url = hosted.git_address();
-        // A hook would do this, and hooks never run.
-        if self.uses_filter(new, "lfs").await? {
-            let upload = self.git_for(hosted).await?.args(["lfs", "push", &url, new]);
-            upload.run().await.map_err(|error| explain(error, hosted))?;
-        }
         let ref_name = format!("refs/heads/{branch}");
         let lease = format!("--force-with-lease={ref_name}:{}", old.unwrap_or_default());
         let push = self.git_for(hosted).await?.args(PUSH_ARGUMENTS);
         let push = push.args([&lease, "--", &url, &format!("{new}:{ref_name}")]);
         push.run().await.map_err(|error| explain(error, hosted))?;
+        Ok(())
+    }
+
+    /// Uploads the LFS files that `new` has and `base` lacks. A hook would do that, and none runs.
+    pub async fn push_lfs_files(
+        &self,
+        hosted: &HostedRepository,
+        base: &str,
+        new: &str,
+    ) -> Result<()> {
+        if !self.uses_filter(new, "lfs").await? {
+            return Ok(());
+        }
+        let diff = self.git([
+            "diff-tree",
+            "-r",
+            "-U0",
+            "--text",
+            "--no-textconv",
+            "--no-ext-diff",
+        ]);
+        let patch = diff.args(["-G", "^oid sha256:", base, new]).run().await?;
+        let storage = self.git(["config", "lfs.storage"]).query().await?;
+        let objects = self
+            .common_folder
+            .join(storage.as_deref().unwrap_or("lfs"))
+            .join("objects");
+
+        // A pointer without its file here was copied from one that the forge has.
+        let is_here = |id: &&str| {
+            let is_id = id.len() == 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+            is_id && objects.join(&id[..2]).join(&id[2..4]).join(id).exists()
+        };
+        let ids = patch
+            .lines()
+            .filter_map(|line| line.strip_prefix("+oid sha256:"));
+        let ids: Vec<_> = ids.filter(is_here).collect();
+        for batch in ids.chunks(MAX_LFS_FILES_PER_COMMAND) {
+            let upload = self
+                .git_for(hosted)
+                .await?
+                .args(["lfs", "push", "--object-id"]);
+            let upload = upload.args([hosted.git_address()]).args(batch);
+            upload.run().await.map_err(|error| explain(error, hosted))?;
+        }
         Ok(())
     }
 

@@ -92,6 +92,8 @@ pub struct Repository {
     filter_sandbox: Option<FilterSandbox>,
     /// The forges at which git signs in with the gateway's token, and not with the user's logins.
     forges: Vec<Arc<Forge>>,
+    /// The same for its submodules. Only the gateway's own clone has no logins of a person's to use.
+    submodule_forges: Vec<Arc<Forge>>,
 }
 
 impl Repository {
@@ -107,6 +109,9 @@ impl Repository {
         let mut repository = Self::open(&project.path).await?;
         if project.has_pull_requests() {
             repository.forges.clone_from(&config.forges);
+        }
+        if project.cloned_from.is_some() {
+            repository.submodule_forges.clone_from(&config.forges);
         }
         Ok(repository.with_filter_sandbox(filter_sandbox))
     }
@@ -147,6 +152,7 @@ impl Repository {
             own_folder: own_folder.into(),
             filter_sandbox: None,
             forges: Vec::new(),
+            submodule_forges: Vec::new(),
         })
     }
 

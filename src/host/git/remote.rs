@@ -190,8 +190,8 @@ impl Repository {
         Ok(missing.map(String::from).collect())
     }
 
-    /// Gets all that a checkout of `commit` needs. Only for a commit of the base branch: a task's
-    /// own may hold an `.lfsconfig` or pointers that nobody has reviewed.
+    /// Gets all that a checkout of `commit` needs. Only for a commit of somebody with write access:
+    /// a bot's or a stranger's may hold an `.lfsconfig` or pointers that nobody has reviewed.
     pub async fn download(&self, commit: &str) -> Result<()> {
         let Some(commit) = &self.resolve_commit(commit).await? else {
             return Ok(());

@@ -33,6 +33,8 @@ pub enum TaskRefusal {
     HeadChanged(TaskId),
     #[error("Task #{0} is no finished review with findings, or another task is mending them.")]
     NothingToMend(TaskId),
+    #[error("No bot works on the revert #{0}. Change its branch yourself, or start a task.")]
+    NoAuthor(TaskId),
     #[error("Task #{0} reviewed a fork, which the team cannot change.")]
     InFork(TaskId),
     #[error("Task #{0} would end up waiting for itself.")]

@@ -143,8 +143,9 @@ pub fn finding(finding: &Finding) -> String {
         Some(text) => format!("\nThe coder's rebuttal: {text}"),
         None => String::new(),
     };
+    let place = optional(&flaw.place(), |place| format!("In {place}: "));
     format!(
-        "**{} ({}) {}** ({state})\n{evidence}{rebuttal}\n\n",
+        "**{} ({}) {}** ({state})\n{place}{evidence}{rebuttal}\n\n",
         finding.id, flaw.severity, flaw.title
     )
 }
@@ -182,6 +183,9 @@ pub fn rework_reason(reason: &ReworkReason) -> String {
             "{MOVED} These tests of the newer base do not run and pass with it:\n{}",
             evidence_text::test_list(tests)
         ),
+        ReworkReason::BaseMoved => {
+            format!("{MOVED} It also holds what people have pushed, if anything. Keep that.")
+        }
         ReworkReason::PersonPushed => String::from(
             "A person has pushed to the pull request, and your worktree now holds their commits \
              too. Keep what they did.",

@@ -127,7 +127,9 @@ fn describe_event(event: &Event) -> Option<String> {
             markdown::checks(&push.checks)
         ),
         Event::Published(published) => format!("The pull request is up to date: {}", published.url),
-        Event::NotPushed => "The pull request is no longer open, so nothing was pushed.".into(),
+        Event::NotPushed => {
+            "The pull request is no longer open, so the work has not got into it.".into()
+        }
         Event::Seen(seen) => format!(
             "The pull request is {}, at {}.",
             seen.state.as_str(),
@@ -136,7 +138,7 @@ fn describe_event(event: &Event) -> Option<String> {
         Event::Heard(heard) if heard.feedback.is_empty() => return None,
         Event::Heard(heard) => forge_text::feedback_for_brief(&heard.feedback, false),
         Event::CaughtUp(joined) => markdown::rework_reason(&joined.as_ref()?.reason),
-        Event::Landed { merge, .. } => format!("Merged as {}.", short_commit(&merge.new)),
+        Event::Landed(landed) => format!("Merged as {}.", short_commit(&landed.merge.new)),
         Event::ReviewTargetFound(found) => {
             let (target, _, change) = &**found;
             format!(

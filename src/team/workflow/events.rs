@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ApplyError, Base, Block, BlockReason, CaseRun, Change, DeployResult, Ending, FindingResolution,
-    Heard, Joined, LinkedPage, MergePolicy, PendingMerge, Phase, Probes, Published, Push, Question,
-    ReviewTarget, ReworkReason, Seen, StageResult, Step, Submission, SubmissionExtras,
+    Heard, Joined, Landed, LinkedPage, MergePolicy, PendingMerge, Phase, Probes, Published, Push,
+    Question, ReviewTarget, ReworkReason, Seen, StageResult, Step, Submission, SubmissionExtras,
     Verification, WorkflowRun,
 };
 use crate::config::workflow::{ParallelTasks, StageKind, StageOutcome, Target};
@@ -78,7 +78,7 @@ pub enum Event {
     /// The task's branch is about to be pushed.
     Pushing(Box<Push>),
     Published(Published),
-    /// The pull request is no longer open, so nothing was pushed.
+    /// The pull request is no longer open, so the work has not got into it.
     NotPushed,
     Seen(Seen),
     Heard(Heard),
@@ -86,12 +86,7 @@ pub enum Event {
     CaughtUp(Option<Box<Joined>>),
     /// What the forge has merged is here.
     #[serde(rename = "merge_fetched")]
-    Landed {
-        merge: PendingMerge,
-        /// All that the pull request has changed, as one commit.
-        change: String,
-        deploys: bool,
-    },
+    Landed(Box<Landed>),
     /// The work that a person wants reviewed is here.
     ReviewTargetFound(Box<(ReviewTarget, Base, Change)>),
     ReviewPosted,
@@ -222,16 +217,7 @@ impl WorkflowRun {
             (Event::Heard(heard), Step::Follow) => self.on_heard(heard),
             (Event::CaughtUp(joined), Step::CatchUp) => self.on_caught_up(joined.map(|it| *it)),
             (Event::CaughtUp(Some(joined)), Step::Merge(None)) => self.on_caught_up(Some(*joined)),
-            (
-                Event::Landed {
-                    merge,
-                    change,
-                    deploys,
-                },
-                Step::Land(_),
-            ) => {
-                self.on_landed(merge, change, deploys);
-            }
+            (Event::Landed(landed), Step::Land(_)) => self.on_landed(*landed),
 
             // The review of a person's work.
             (Event::ReviewTargetFound(found), Step::Prepare) => {
@@ -241,7 +227,7 @@ impl WorkflowRun {
             (Event::ReviewPosted, Step::PostReview) => self.end(Ending::Reviewed),
 
             // These can interrupt almost any step.
-            (Event::LinksRead(pages), _) => self.forge.linked.extend(pages),
+            (Event::LinksRead(pages), _) => self.on_links_read(pages),
             (Event::Seen(seen), _)
                 if self.forge.pull_request.is_some() && !self.is_irreversible() =>
             {
@@ -271,6 +257,14 @@ impl WorkflowRun {
     fn on_prepared(&mut self, base: Base) {
         self.work.base = Some(base);
         self.go_to(Target::Stage(0));
+    }
+
+    /// A bot gets them only with a new brief.
+    fn on_links_read(&mut self, pages: Vec<LinkedPage>) {
+        if pages.iter().any(|page| !page.has_failed) {
+            self.context_version += 1;
+        }
+        self.forge.linked.extend(pages);
     }
 
     fn on_reworded(&mut self, commit: String) {
@@ -381,6 +375,7 @@ impl WorkflowRun {
         self.progress.has_unread_amendment = true;
         self.note_change_of_mind();
         self.amend_pull_request();
+        self.forge.linked.retain(|page| !page.has_failed);
         // The merge gate sends the run back to a bot, who reads the amendment.
         if self.is_waiting_to_merge() {
             self.reenter_stage();
@@ -406,6 +401,7 @@ impl WorkflowRun {
     fn on_unblocked(&mut self, fresh_context: bool) {
         let revising_stage = self.stage_to_revise_after_block();
         self.block = None;
+        self.forge.linked.retain(|page| !page.has_failed);
         if fresh_context {
             self.context_version += 1;
         }

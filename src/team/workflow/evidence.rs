@@ -199,6 +199,8 @@ pub enum ReworkReason {
     RedWhenJoined(Check),
     /// These tests of the newer base do not run and pass once the work is joined with it.
     LostWhenJoined(TestNames),
+    /// Its pull request needs the newer base, with which the work does not conflict.
+    BaseMoved,
     /// A person has pushed to its branch, and the work now includes that.
     PersonPushed,
     /// The work failed on a base that failed too, and was moved to a newer one that passes.

@@ -282,7 +282,7 @@ fn pull_request_event(run: &WorkflowRun, word: &str) -> Event {
         }}),
         "merged-pr" => json!({"seen": {"state": "merged", "head": commit, "base_branch": "main"}}),
         _ => json!({"merge_fetched": {
-            "merge": PendingMerge::default(), "change": commit, "deploys": false,
+            "merge": PendingMerge::default(), "head": commit, "change": commit, "deploys": false,
         }}),
     };
     from_value(json).unwrap()

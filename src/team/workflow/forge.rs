@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Check, ReworkReason};
+use super::{Check, PendingMerge, ReworkReason};
 use crate::host::forge::{Spot, ThreadState};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -37,6 +37,8 @@ pub struct LinkedPage {
     pub address: String,
     pub title: Option<String>,
     pub text: String,
+    /// `text` only says why. It is tried again once a person has acted.
+    pub has_failed: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -83,7 +85,15 @@ pub struct PullRequest {
 
 impl PullRequest {
     pub fn has_unchecked_commits(&self) -> bool {
-        self.head != self.last_push.head
+        self.head != self.last_push.head && !self.has_missed_last_push()
+    }
+
+    /// Whether it was merged as it was just before that.
+    pub fn has_missed_last_push(&self) -> bool {
+        let push = &self.last_push;
+        self.state == ThreadState::Merged
+            && self.head != push.head
+            && push.parent.as_ref() == Some(&self.head)
     }
 }
 
@@ -142,4 +152,15 @@ pub struct Joined {
     pub base: String,
     pub commit: String,
     pub reason: ReworkReason,
+}
+
+/// A merged pull request, once its commits are here.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Landed {
+    pub merge: PendingMerge,
+    /// The branch's commit that was merged.
+    pub head: String,
+    /// All that the pull request has changed, as one commit.
+    pub change: String,
+    pub deploys: bool,
 }

@@ -17,6 +17,8 @@ const PROMPT: &str = "This is a person's work, and your review is posted for the
 pub struct OutsideReview {
     /// A link, a number or a branch, as it was typed.
     pub asked: String,
+    /// A member has typed that, and no model has chosen it. Only then may it be a stranger's work.
+    pub is_named_by_member: bool,
     /// `None` until the gateway has looked that up.
     pub target: Option<ReviewTarget>,
 }
@@ -25,6 +27,7 @@ pub struct OutsideReview {
 pub struct ReviewTarget {
     pub title: String,
     pub branch: String,
+    /// Or else by somebody without write access.
     pub is_from_fork: bool,
     pub pull_request: Option<ReviewedPullRequest>,
 }
@@ -37,7 +40,7 @@ pub struct ReviewedPullRequest {
 }
 
 impl WorkflowRun {
-    pub fn reviewing(asked: String) -> Self {
+    pub fn reviewing(asked: String, is_named_by_member: bool) -> Self {
         let reviewer = BotStage {
             role: "reviewer".into(),
             fallback_role: None,
@@ -74,6 +77,7 @@ impl WorkflowRun {
         Self {
             reviews: Some(OutsideReview {
                 asked,
+                is_named_by_member,
                 target: None,
             }),
             ..Self::new(workflow, Vec::new())

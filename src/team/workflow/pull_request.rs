@@ -4,7 +4,7 @@
 //! Every push goes through the merge gate, so each revision is verified and reviewed like the first.
 
 use super::{
-    BlockReason, Change, Feedback, FeedbackKind, Heard, Joined, PendingMerge, Phase, Published,
+    BlockReason, Change, Feedback, FeedbackKind, Heard, Joined, Landed, Phase, Published,
     PullRequest, Push, Seen, Step, SubmissionError, Work, WorkflowRun,
 };
 use crate::config::MergeMode;
@@ -262,8 +262,23 @@ impl WorkflowRun {
         true
     }
 
-    pub(super) fn on_landed(&mut self, merge: PendingMerge, change: String, deploys: bool) {
-        self.forge.merged_change = Some(change);
-        self.on_merged(merge, deploys);
+    /// A push and the merge may have crossed, so the merged head says whether the work is in it.
+    pub(super) fn on_landed(&mut self, landed: Landed) {
+        let commit = self.work.change.as_ref().map(|change| &change.commit);
+        let begun = self
+            .forge
+            .push
+            .take()
+            .filter(|push| push.head == landed.head);
+        if let Some(pull_request) = &mut self.forge.pull_request {
+            pull_request.head = landed.head;
+            if let Some(push) = begun {
+                self.work.proof.is_pushed = commit == Some(&push.commit);
+                pull_request.last_push = push;
+            }
+            self.work.proof.is_pushed &= !pull_request.has_missed_last_push();
+        }
+        self.forge.merged_change = Some(landed.change);
+        self.on_merged(landed.merge, landed.deploys);
     }
 }

@@ -201,6 +201,15 @@ pub struct Flaw {
 }
 
 impl Flaw {
+    /// Its file and line, as far as it names them.
+    pub fn place(&self) -> Option<String> {
+        let path = self.path.as_ref()?;
+        Some(match self.line {
+            Some(line) => format!("{path}:{line}"),
+            None => path.clone(),
+        })
+    }
+
     /// Ignores case and surrounding spaces, since the name comes from a model.
     pub(super) fn is_proven_by(&self, case: &Case) -> bool {
         let name = self.proven_by.as_deref().unwrap_or_default();

@@ -139,6 +139,19 @@ impl Verification {
         }
     }
 
+    /// All its runs but `checks`.
+    pub fn other_runs_mut(&mut self) -> impl Iterator<Item = &mut Check> {
+        let probes = &mut self.probes;
+        let sabotage = probes.sabotage.iter_mut().map(|run| &mut run.check);
+        let old_tests = probes.old_tests.iter_mut().flat_map(|run| &mut run.red);
+        let pin = probes.pin.iter_mut().flat_map(|run| &mut run.red);
+        self.flaky
+            .iter_mut()
+            .chain(sabotage)
+            .chain(old_tests)
+            .chain(pin)
+    }
+
     pub fn losses(&self) -> Vec<Concern> {
         let mut losses = Vec::new();
         if let Some(sabotage) = &self.probes.sabotage

@@ -169,6 +169,7 @@ impl WireThread {
             number: self.number,
             title: self.title,
             body: self.body.unwrap_or_default(),
+            author: self.user,
             state,
             branches,
             // Before the merge, GitHub names a trial commit.

@@ -8,8 +8,8 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use self::wire::{
-    WireCommit, WireDiscussion, WireJob, WireMember, WirePipeline, WireThread, WireUser,
-    WireVersion,
+    WireCommit, WireDiscussion, WireJob, WireMember, WirePipeline, WireProject, WireThread,
+    WireUser, WireVersion,
 };
 use super::github::wire::WireProtection;
 use super::http::{Http, segment};
@@ -99,6 +99,10 @@ impl GitLab {
     }
 
     async fn has_own_ci(&self, project: &str, commit: &str) -> Result<bool> {
+        let settings: WireProject = self.http.get(project).await?;
+        if settings.expects_pipelines() {
+            return Ok(true);
+        }
         let path = format!("{project}/repository/files/.gitlab-ci.yml?ref={commit}");
         match self.http.get::<IgnoredAny>(&path).await {
             Ok(_) => Ok(true),

@@ -50,6 +50,22 @@ pub struct WirePipeline {
 }
 
 #[derive(Deserialize)]
+pub struct WireProject {
+    only_allow_merge_if_pipeline_succeeds: Option<bool>,
+    ci_config_path: Option<String>,
+}
+
+impl WireProject {
+    pub fn expects_pipelines(&self) -> bool {
+        let has_own_path = self
+            .ci_config_path
+            .as_ref()
+            .is_some_and(|path| !path.is_empty());
+        has_own_path || self.only_allow_merge_if_pipeline_succeeds == Some(true)
+    }
+}
+
+#[derive(Deserialize)]
 pub struct WireCommit {
     pub parent_ids: Vec<String>,
 }
@@ -132,6 +148,7 @@ impl WireThread {
             number: self.iid,
             title: self.title,
             body: self.description.unwrap_or_default(),
+            author: self.author.map(User::from),
             state,
             branches,
             merge_commit: merge_commit

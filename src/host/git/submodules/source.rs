@@ -84,6 +84,8 @@ impl Repository {
             {
                 return Some(Self {
                     filter_sandbox: self.filter_sandbox.clone(),
+                    forges: self.submodule_forges.clone(),
+                    submodule_forges: self.submodule_forges.clone(),
                     ..source
                 });
             }

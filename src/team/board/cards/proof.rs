@@ -125,13 +125,30 @@ fn shorten(lines: &[String]) -> Vec<String> {
 }
 
 /// `checks`, the runs that are troubling and the cases of the reviews, as plain text.
-pub fn all_runs(work: &WorkState, checks: &[Check], language: Language) -> String {
-    let mut text = RunLabel::Checks.over(checks, language);
-    if let Some(verification) = &work.proof.verification {
+pub fn all_runs(
+    work: &WorkState,
+    checks: &[Check],
+    language: Language,
+    shows_output: bool,
+) -> String {
+    let mut checks = checks.to_vec();
+    let mut verification = work.proof.verification.clone();
+    let cases = work.proof.reviews.iter().flat_map(|review| &review.cases);
+    let mut cases: Vec<_> = cases.map(|(_, check)| check.clone()).collect();
+    if !shows_output {
+        let others = verification
+            .iter_mut()
+            .flat_map(Verification::other_runs_mut);
+        for check in checks.iter_mut().chain(&mut cases).chain(others) {
+            check.output.clear();
+        }
+    }
+
+    let mut text = RunLabel::Checks.over(&checks, language);
+    if let Some(verification) = &verification {
         text += &troubling_runs(verification, language);
     }
-    let cases = work.proof.reviews.iter().flat_map(|review| &review.cases);
-    text + &RunLabel::Cases.over(cases.map(|(_, check)| check), language)
+    text + &RunLabel::Cases.over(&cases, language)
 }
 
 /// The runs that a person should not overlook, each under its label, as plain text.

@@ -52,7 +52,11 @@ pub fn for_event(before: &Task, task: &Task, event: &Event) -> Option<Card> {
             let command = format!("/merge {} {}", task.id, short_commit(&new.last_push.head));
             Some(card(Tone::Info, kind, "").with_button("merge", &command))
         }
-        Event::Heard(heard) if !heard.feedback.is_empty() => {
+        Event::Heard(heard) if heard.feedback.is_empty() => {
+            let needs_person = heard.may_conflict && task.run.reverts.is_some();
+            needs_person.then(|| card(Tone::Warning, "revert_conflicts", ""))
+        }
+        Event::Heard(heard) => {
             let is_revert = task.run.reverts.is_some();
             let kind = if is_revert {
                 "left_to_people"
@@ -84,6 +88,7 @@ fn note(task: &Task, pull_request: &PullRequest, kind: &str) -> Text {
         .with("kind", kind)
         .with("number", pull_request.published.number)
         .with("commit", short_commit(&pull_request.head))
+        .with("is_revert", task.run.reverts.is_some())
         .with("has_checks", !pull_request.last_push.checks.is_empty())
         .with("proof", proof::facts(&task.run.work))
 }

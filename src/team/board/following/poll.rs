@@ -106,13 +106,12 @@ async fn look(
 
     // A forge shows a new head a moment after the push, and the task may not have stored its own.
     let head = &now.branches.head_commit;
+    let shown_key = format!("head {:.12}", push.head);
+    let has_been_shown = task.run.forge.heard.contains(&shown_key);
+    let is_stale = !has_been_shown && *head != push.head && push.parent.as_ref() == Some(head);
     let begun = task.run.forge.push.as_ref();
-    let is_in_flux = now.state == ThreadState::Open
-        && (push
-            .parent
-            .as_ref()
-            .is_some_and(|parent| parent == head && *parent != push.head)
-            || begun.is_some_and(|begun| begun.head == *head));
+    let is_early = begun.is_some_and(|begun| begun.head == *head);
+    let is_in_flux = now.state == ThreadState::Open && (is_stale || is_early);
     let seen = Seen {
         state: now.state,
         head: if is_in_flux { &known.head } else { head }.clone(),
@@ -124,12 +123,21 @@ async fn look(
         return Ok(Look { seen, heard });
     }
 
+    if *head == push.head && !has_been_shown {
+        heard.keys.push(shown_key);
+    }
+
     let listener = Listener {
         api,
         repository,
         known: &task.run.forge.heard,
     };
     let conversation = api.conversation(repository, number).await?;
+    if conversation.is_cut {
+        return Err(Error::Unsupported(
+            "the pull request has too many comments to be followed; merge or close it",
+        ));
+    }
     listener
         .add_comments(&mut heard, &conversation.comments)
         .await?;

@@ -19,7 +19,14 @@ pub struct Description {
 }
 
 impl Description {
-    pub fn new(task: &Task, push: &Push, hosted: &HostedRepository, words: Words<'_>) -> Self {
+    /// `completed` is the task whose request is fulfilled once this is merged, if there is one.
+    pub fn new(
+        task: &Task,
+        completed: Option<&Task>,
+        push: &Push,
+        hosted: &HostedRepository,
+        words: Words<'_>,
+    ) -> Self {
         let run = &task.run;
         let order = match &run.plan.order {
             Some(order) => format!("{}\n\n{}", order.goal, bullet_list(&order.acceptance)),
@@ -41,7 +48,9 @@ impl Description {
             text: posted::markdown(truncate_end(&text, MAX_SECTION_CHARS).trim()),
         });
         Self {
-            closing: closing_line(task, hosted).unwrap_or_default(),
+            closing: completed
+                .and_then(|it| closing_line(it, hosted))
+                .unwrap_or_default(),
             sections: sections.into(),
         }
     }

@@ -23,6 +23,9 @@ use crate::team::workflow::{Check, Finding, FindingResolution};
 pub struct Words<'a> {
     pub chats: &'a Chats,
     pub language: Language,
+    /// Not if the commands had private files or variables, which they may have printed. A forge may
+    /// be public.
+    pub shows_output: bool,
 }
 
 impl Words<'_> {
@@ -36,7 +39,7 @@ impl Words<'_> {
         let work = &task.run.work;
         let facts = Text::new("task_proof").with("proof", cards::proof_facts(work));
         let mut text = self.chats.render_text(&facts) + "\n\n";
-        text += &cards::all_runs(work, checks, self.language);
+        text += &cards::all_runs(work, checks, self.language, self.shows_output);
         let block = code_block(text.trim());
         if checks.is_empty() {
             return format!("{}\n\n{block}", self.say("no_checks"));

@@ -37,7 +37,7 @@ pub fn inline_comments(
             let text = format!(
                 "{}\n\n{}",
                 words.finding_heading(finding),
-                evidence(finding)
+                evidence(task, finding, words)
             );
             let comment = NewInlineComment {
                 path: file.path.clone(),
@@ -68,12 +68,11 @@ pub fn review_body(task: &Task, inline_keys: &[String], key: &str, words: Words<
     let mut findings = String::new();
     for finding in &work.findings {
         findings += &words.finding_heading(finding);
-        if let Some(path) = &finding.flaw.path {
-            let line = finding.flaw.line.map(|line| format!(":{line}"));
-            findings += &format!("({path}{})", line.unwrap_or_default());
+        if let Some(place) = finding.flaw.place() {
+            findings += &format!("({place})");
         }
         if !inline_keys.contains(&key_of(task, finding)) {
-            findings += &format!("\n\n{}", evidence(finding));
+            findings += &format!("\n\n{}", evidence(task, finding, words));
         }
         findings += "\n\n";
     }
@@ -105,10 +104,19 @@ fn key_of(task: &Task, finding: &Finding) -> String {
     format!("review-{}-{}", task.slug, finding.id)
 }
 
-fn evidence(finding: &Finding) -> String {
+fn evidence(task: &Task, finding: &Finding, words: Words<'_>) -> String {
     let text = truncate_output(&finding.flaw.evidence, MAX_EVIDENCE_CHARS);
-    match &finding.case {
-        Some(case) => code_block(&format!("$ {}\n{text}", case.command)),
-        None => text,
+    let Some(case) = &finding.case else {
+        return text;
+    };
+    if words.shows_output {
+        return code_block(&format!("$ {}\n{text}", case.command));
     }
+    // The case's output has been added to the finding, but not to what the reviewer submitted.
+    let reviews = task.run.work.proof.reviews.iter();
+    let mut submitted = reviews.flat_map(|record| &record.review.findings);
+    let flaw = submitted.find(|flaw| flaw.title == finding.flaw.title);
+    let text = flaw.map_or("", |flaw| &flaw.evidence);
+    let command = code_block(&format!("$ {}", case.command));
+    format!("{}\n\n{command}", truncate_output(text, MAX_EVIDENCE_CHARS))
 }

@@ -1,12 +1,12 @@
 //! The step before a pull request goes back to its author. The work is joined with what people
-//! have pushed to its branch, and with its base if the two conflict.
+//! have pushed to its branch, and with a newer base where that is needed.
 
 use super::merge::MAX_CONFLICTS_NAMED;
 use super::outcome::{StepOutcome, StepResult};
 use super::project::OpenProject;
 use super::push::RemoteBranch;
 use super::worker::StepWorker;
-use crate::team::workflow::{Event, Joined, ReworkReason};
+use crate::team::workflow::{Event, FeedbackKind, Joined, ReworkReason};
 
 /// The task's work as one commit on `base`.
 struct Rebuilt {
@@ -25,12 +25,12 @@ impl StepWorker<'_> {
 
         // The forge's word of a conflict was wrong, and a person's push alone needs nobody.
         if !self.task.run.has_news_for_author() {
-            joined = joined.filter(|joined| matches!(joined.reason, ReworkReason::Conflict(_)));
+            joined = joined.filter(|joined| !matches!(joined.reason, ReworkReason::PersonPushed));
         }
         Ok(StepOutcome::Event(Event::CaughtUp(joined.map(Box::new))))
     }
 
-    /// `None` if nobody has pushed, and the base does not conflict.
+    /// `None` if nobody has pushed, and the work can stay on its base.
     pub(super) async fn join_branch_and_base(
         &self,
         project: &OpenProject<'_>,
@@ -47,19 +47,24 @@ impl StepWorker<'_> {
         };
         if let Some(tip) = branch.foreign_tip() {
             self.keep(project, "branch", tip).await?;
+            project.repository.download(tip).await?;
             work =
                 Box::pin(self.with_pushed(project, &work, branch.known.as_deref(), tip, &newest))
                     .await?;
         }
+        let mut has_base_moved = false;
         if work.conflicts.is_empty() && work.base != newest {
             let rebased = Box::pin(self.apply(project, &work.commit, &newest, &newest)).await?;
-            if !rebased.conflicts.is_empty() {
+            has_base_moved = !rebased.conflicts.is_empty()
+                || self.needs_newest(project, &work.base, &newest).await?;
+            if has_base_moved {
                 work = rebased;
             }
         }
 
         let reason = match branch.foreign_tip() {
             _ if !work.conflicts.is_empty() => ReworkReason::Conflict(work.conflicts),
+            _ if has_base_moved => ReworkReason::BaseMoved,
             Some(_) => ReworkReason::PersonPushed,
             None => return Ok(None),
         };
@@ -70,6 +75,19 @@ impl StepWorker<'_> {
             commit: work.commit,
             reason,
         }))
+    }
+
+    /// CI may have tested the merge with the newest base, and the coder must be able to see what it
+    /// saw. And if the old base was squashed or rewritten, the forge cannot merge the branch as it is.
+    async fn needs_newest(
+        &self,
+        project: &OpenProject<'_>,
+        base: &str,
+        newest: &str,
+    ) -> StepResult<bool> {
+        let mut feedback = self.task.run.forge.feedback.iter();
+        let has_failed_check = feedback.any(|item| item.kind == FeedbackKind::FailedCheck);
+        Ok(has_failed_check || !project.repository.contains(newest, base).await?)
     }
 
     /// Adds the difference between `known` and `tip`. That is right also after a rebase or a reset.

@@ -204,6 +204,7 @@ impl BotFolder<'_> {
                 ReworkReason::Conflict(_)
                     | ReworkReason::RedWhenJoined(_)
                     | ReworkReason::PersonPushed
+                    | ReworkReason::BaseMoved
             )
         );
         let needs_reset = (is_fresh && was_returned_by_merge && tip != self.commit)

@@ -42,7 +42,9 @@ impl StepWorker<'_> {
     }
 
     pub fn words(&self) -> Words<'_> {
+        let project = self.task.project_in(self.config);
         Words {
+            shows_output: project.is_some_and(|project| !project.has_private_settings()),
             chats: &self.supervisor.chats,
             language: self.config.language,
         }

@@ -61,6 +61,7 @@ impl StepWorker<'_> {
         Ok(LinkedPage {
             address: link.address.clone(),
             title: None,
+            has_failed: true,
             text: format!("It cannot be read: {problem}. Call task_block if you need it."),
         })
     }
@@ -93,6 +94,7 @@ impl StepWorker<'_> {
             Ok(Some(page)) => Ok(LinkedPage {
                 address: link.address.clone(),
                 title: page.title,
+                has_failed: false,
                 text: truncate_middle(&redact(&page.text), MAX_PAGE_CHARS),
             }),
             Ok(None) => Err("no member has posted its link".into()),

@@ -33,6 +33,9 @@ impl StepWorker<'_> {
             .set_ref(&self.task.commit_ref(), &found.head)
             .await?;
         repository.download(&start).await?;
+        if !found.target.is_from_fork {
+            repository.download(&found.head).await?;
+        }
         let diff = repository.diff(&start, &found.head).await?;
         if diff.files.is_empty() {
             let detail = format!("{} has all of it already.", found.base_branch);
@@ -119,14 +122,29 @@ impl StepWorker<'_> {
         let PullRequest {
             number,
             title,
+            author,
             branches,
             ..
         } = pull_request;
+        let url = forge.hosted.pull_request_address(number);
+        let is_by_writer = match &author {
+            Some(author) => {
+                forge
+                    .retrying(|| forge.api.may_write(forge.path(), author))
+                    .await?
+            }
+            None => false,
+        };
+        let review = self.task.run.reviews.as_ref();
+        if !is_by_writer && !review.is_some_and(|review| review.is_named_by_member) {
+            let detail = format!("Its author has no write access, and no member has named {url}.");
+            return Err(nothing_to_review(detail));
+        }
+
         let ref_name = forge.hosted.pull_request_ref(number);
         let fetch = || project.repository.fetch_hosted(&forge.hosted, &ref_name);
         let head = forge.retrying(fetch).await?;
         let base_tip = project.fetch_branch(forge, &branches.base).await?;
-        let url = forge.hosted.pull_request_address(number);
         let (Some(head), Some(base_tip)) = (head, base_tip) else {
             return Err(nothing_to_review(format!("The commits of {url} are gone.")));
         };
@@ -142,7 +160,8 @@ impl StepWorker<'_> {
         let target = ReviewTarget {
             title,
             branch: branches.head,
-            is_from_fork: branches.is_from_fork,
+            // On Gitea a stranger can open one without a fork.
+            is_from_fork: branches.is_from_fork || !is_by_writer,
             pull_request: Some(ReviewedPullRequest {
                 repository: forge.name(),
                 number,

@@ -7,17 +7,20 @@ use super::outcome::StepResult;
 use super::project::OpenProject;
 use super::worker::StepWorker;
 use crate::host::forge::{self, Error, NewPullRequest, ThreadState, posted};
+use crate::store;
 use crate::team::board::deliverable;
 use crate::team::board::forge_text::{self, Description, Reply};
-use crate::team::workflow::{Published, Push};
+use crate::team::board::task::Task;
+use crate::team::workflow::{Event, Published, Push};
 
 impl StepWorker<'_> {
+    /// If the pull request has ended meanwhile, the push has come too late for it.
     pub(super) async fn publish(
         &self,
         project: &OpenProject<'_>,
         forge: &OpenForge,
         push: &Push,
-    ) -> StepResult<Published> {
+    ) -> StepResult<Event> {
         let run = &self.task.run;
         let is_new_work = !run.work.proof.is_pushed;
         if is_new_work && !push.checks.is_empty() {
@@ -29,10 +32,19 @@ impl StepWorker<'_> {
         // A squash merge makes the title a commit's subject.
         let message = posted::plain(&deliverable::commit_message(self.task));
         let title = message.lines().next().unwrap_or_default();
-        let description = Description::new(self.task, push, &forge.hosted, self.words());
+        let completed = self.task_that_this_completes().await?;
+        let description = Description::new(
+            self.task,
+            completed.as_ref(),
+            push,
+            &forge.hosted,
+            self.words(),
+        );
         let template = read_template(project, &push.base).await?;
         let open = || self.open_or_update(forge, title, &description, template.as_deref());
-        let number = forge.retrying(open).await?;
+        let Some(number) = forge.retrying(open).await? else {
+            return Ok(Event::NotPushed);
+        };
 
         let known = run.forge.pull_request.as_ref();
         let has_new_commit = known.is_none_or(|known| known.last_push.head != push.head);
@@ -42,21 +54,43 @@ impl StepWorker<'_> {
                 .retrying(|| post_replies(forge, number, &replies))
                 .await?;
         }
-        Ok(Published {
+        Ok(Event::Published(Published {
             number,
             url: forge.hosted.pull_request_address(number),
             title: title.into(),
-        })
+        }))
     }
 
-    /// Returns the pull request's number.
+    /// A subtask completes its parent if all the others are merged.
+    async fn task_that_this_completes(&self) -> store::Result<Option<Task>> {
+        let Some(parent_id) = self.task.relations.parent else {
+            return Ok(Some(self.task.clone()));
+        };
+        let Some(parent) = Task::load(self.store(), parent_id).await? else {
+            return Ok(None);
+        };
+        for &id in parent
+            .relations
+            .children
+            .iter()
+            .filter(|id| **id != self.task.id)
+        {
+            let sibling = Task::load(self.store(), id).await?;
+            if !sibling.is_some_and(|sibling| sibling.can_be_built_on()) {
+                return Ok(None);
+            }
+        }
+        Ok(Some(parent))
+    }
+
+    /// Returns the pull request's number, unless it is no longer open.
     async fn open_or_update(
         &self,
         forge: &OpenForge,
         title: &str,
         description: &Description,
         template: Option<&str>,
-    ) -> forge::Result<u64> {
+    ) -> forge::Result<Option<u64>> {
         let run = &self.task.run;
         let (api, repository) = (&forge.api, forge.path());
         let head = self.task.branch();
@@ -73,14 +107,18 @@ impl StepWorker<'_> {
                 body: &description.in_template(template),
             };
             return match api.open(repository, &new).await {
-                Ok(opened) => Ok(opened.number),
+                Ok(opened) => Ok(Some(opened.number)),
                 // The call of a gateway that was killed may have arrived only now.
                 Err(error) => match api.find_pull_request(repository, &head).await {
-                    Ok(Some(opened)) => Ok(opened.number),
+                    Ok(Some(opened)) => Ok(Some(opened.number)),
                     _ => Err(error),
                 },
             };
         };
+
+        if existing.state != ThreadState::Open {
+            return Ok(None);
+        }
 
         // A title that a person has edited stays.
         let is_own_title = known.is_none_or(|known| known.published.title == existing.title);
@@ -89,7 +127,7 @@ impl StepWorker<'_> {
         if title != existing.title || body != existing.body {
             api.edit(repository, existing.number, title, &body).await?;
         }
-        Ok(existing.number)
+        Ok(Some(existing.number))
     }
 }
 

@@ -54,6 +54,12 @@ impl StepWorker<'_> {
             .as_ref()
             .is_some_and(|tip| *tip == push.head || run.work.proof.is_pushed);
         if !is_there {
+            let upload = || {
+                project
+                    .repository
+                    .push_lfs_files(&forge.hosted, &push.base, &push.head)
+            };
+            forge.retrying(upload).await?;
             let name = self.task.branch();
             let old = branch.tip.as_deref();
             let send = || {
@@ -69,8 +75,8 @@ impl StepWorker<'_> {
                 return Ok(StepOutcome::Unfinished);
             }
         }
-        let published = Box::pin(self.publish(&project, &forge, &push)).await?;
-        Ok(StepOutcome::Event(Event::Published(published)))
+        let event = Box::pin(self.publish(&project, &forge, &push)).await?;
+        Ok(StepOutcome::Event(event))
     }
 
     /// One that was closed with the task's cancellation does not count, since this is a retry.

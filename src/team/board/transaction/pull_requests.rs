@@ -24,6 +24,7 @@ impl BoardTransaction<'_, '_> {
         &mut self,
         room: &Room,
         target: &str,
+        is_named_by_member: bool,
         request: TaskRequest,
     ) -> Result<TaskId> {
         check_length(target, MAX_TARGET_CHARS)?;
@@ -31,7 +32,8 @@ impl BoardTransaction<'_, '_> {
         if draft.project.is_none() {
             return Err(TaskRefusal::NeedsProject("review".into()).into());
         }
-        draft.run = WorkflowRun::reviewing(target.trim().trim_matches('`').into());
+        let target = target.trim().trim_matches('`');
+        draft.run = WorkflowRun::reviewing(target.into(), is_named_by_member);
         draft.details.discussion.clear();
         Ok(self.insert(draft, None))
     }

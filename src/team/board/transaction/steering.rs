@@ -60,6 +60,9 @@ impl BoardTransaction<'_, '_> {
     pub async fn comment(&mut self, id: TaskId, comment: Comment) -> Result<()> {
         let task = self.changeable_task(id).await?;
         check_length(&comment.text, MAX_COMMENT_CHARS)?;
+        if task.run.reverts.is_some() && task.state() == TaskState::InReview {
+            return Err(TaskRefusal::NoAuthor(id).into());
+        }
         let limit = if comment.is_amendment {
             MAX_COMMENTS
         } else {

@@ -65,6 +65,11 @@ impl BoardTransaction<'_, '_> {
             child.relations.defers_publication = defers_publication;
             child.schedule.depends_on = sibling_dependencies(spec, &ids);
             child.schedule.waits_for = child.schedule.depends_on.clone();
+            child
+                .details
+                .member_links
+                .clone_from(&parent.details.member_links);
+            child.run.forge.linked.clone_from(&parent.run.forge.linked);
             child.details.comments = parent.amending_comments().cloned().collect();
             ids.push(self.insert(child, Some(&parent)));
         }

@@ -113,3 +113,61 @@ async fn a_project_with_a_url_is_cloned_and_deploys_after_the_merge() {
     let worktree = team.home.path().join("data/work/task");
     crate::support::eventually("the clean-up", || worktree.read_dir().unwrap().count() == 0).await;
 }
+
+#[tokio::test]
+async fn a_bot_cannot_choose_to_read_a_strangers_work() {
+    let forge = FakeForge::start(Kind::GitHub).await;
+    let mut team = HostedTeam::on(&forge).await;
+    let issue = forge.open_issue("stranger", "said-by-stranger", "").await;
+    team.person.commit_on("main", "add.sh", FIXED).await;
+    team.person
+        .push(&forge.git_address(true).await, "forked")
+        .await;
+    let forked = forge.open_pull_request("forked", true).await;
+    let start = |request: Value| [Action::Call("task_start", request), Action::Say("On it.")];
+    team.script(
+        "chat",
+        start(json!({"request": "Review it", "review": forked.link})),
+    );
+    team.connect().await;
+    team.chat
+        .ask("<@hermes> find something to review", "no member has named")
+        .await;
+
+    let question = Action::Call("task_block", json!({"reason": "Which issue?"}));
+    team.script("order", [question, order()]);
+    team.script(
+        "chat",
+        start(json!({"request": format!("Fix {}", issue.link)})),
+    );
+    team.chat
+        .ask("<@hermes> find something to fix", "Which issue?")
+        .await;
+    team.requests("order")[0].assert_prompt(&["cannot be read"], &["said-by-stranger"]);
+    team.chat.say(format!("/unblock 2 {}", issue.link)).await;
+    team.wait_for_request("order", 1)
+        .await
+        .assert_prompt(&["said-by-stranger"], &[]);
+}
+
+#[tokio::test]
+async fn of_a_split_issue_only_the_last_part_closes_it() {
+    let forge = FakeForge::start(Kind::GitHub).await;
+    let mut team = HostedTeam::on(&forge).await;
+    let issue = forge.open_issue("reader", "said-in-the-issue", "").await;
+    let parts = json!([{"request": issue.link}, {"request": "the rest", "after": [1]}]);
+    team.script("order", [order().with("subtasks", parts), order()]);
+    team.connect().await;
+    team.chat.say(format!("/task {}", issue.link)).await;
+
+    let first = team.published(2, 1).await;
+    team.latest_brief()
+        .assert_prompt(&["said-in-the-issue"], &[]);
+    team.script("work", add_line("# the rest"));
+    forge.merge(&first).await;
+    let second = team.published(3, 1).await;
+    assert!(!forge.is_closed(&issue).await);
+    forge.merge(&second).await;
+    team.chat.shown("DONE #1").await;
+    assert!(forge.is_closed(&issue).await);
+}

@@ -1,10 +1,12 @@
 //! Tasks that end in a pull request, and reviews of people's.
 //!
 //! The stories in `stories` run on a real Gitea and on the fakes of GitHub and GitLab. The other
-//! modules need a forge that can be made to fail, or none in particular.
+//! modules need Gitea, a forge that can be made to fail, or none in particular.
 
 mod failures;
+mod gitea;
 mod limits;
+mod races;
 mod stories;
 
 use std::ops::{Deref, DerefMut};

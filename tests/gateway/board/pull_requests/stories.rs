@@ -337,6 +337,7 @@ async fn a_persons_pull_request_is_reviewed_and_a_forks_gets_no_secrets(forge: &
             "sh add.sh 1 1",
         ],
     );
+    assert!(!whole[0].body.contains("in-the-"), "{}", whole[0].body);
     assert_eq!(forge.pull_requests().await[0].head, page.head);
     assert!(team.requests("work").is_empty());
 
@@ -350,7 +351,9 @@ async fn a_persons_pull_request_is_reviewed_and_a_forks_gets_no_secrets(forge: &
         "chat",
         [Action::Call("task_start", asking), Action::Say("On it.")],
     );
-    team.chat.say("<@a_architect> please review that one").await;
+    team.chat
+        .say(format!("<@a_architect> please review PR {}", forked.number))
+        .await;
     assert!(
         team.chat
             .shown("REVIEWED #2")
@@ -371,7 +374,7 @@ async fn a_persons_pull_request_is_reviewed_and_a_forks_gets_no_secrets(forge: &
     team.chat.press(MEMBER, &card, "Have them mended").await;
     assert_eq!(team.published(3, 1).await.base, "theirs");
     team.latest_brief()
-        .assert_prompt(&["on-the-line", "sh add.sh 1 1"], &[]);
+        .assert_prompt(&["on-the-line", "In add.sh:1", "sh add.sh 1 1"], &[]);
     team.chat.ask("/mend 1", "another task is mending").await;
     team.chat.ask("/review 99", "nothing to review").await;
 }

@@ -69,6 +69,15 @@ impl Gitea {
         token["sha1"].as_str().unwrap().into()
     }
 
+    /// `path` is below the repository's own in the API.
+    pub async fn download(&self, path: &str) -> String {
+        let call = self
+            .client
+            .get(format!("{}/api/v1{REPOSITORY}/{path}", self.url));
+        let response = call.basic_auth("owner", Some(PASSWORD)).send().await;
+        response.unwrap().text().await.unwrap()
+    }
+
     async fn add_people(&self) {
         let repository = json!({"name": "app", "private": true, "default_branch": "main"});
         self.call("owner", "POST /user/repos", repository).await;
@@ -294,7 +303,7 @@ fn make_folder(address: &str) -> TempDir {
     let settings = format!(
         "[server]\nPROTOCOL=https\nCERT_FILE={root}/cert.pem\nKEY_FILE={root}/key.pem\n\
          HTTP_ADDR={host}\nHTTP_PORT={port}\nROOT_URL=https://{address}/\nDISABLE_SSH=true\n\
-         OFFLINE_MODE=true\n[database]\nDB_TYPE=sqlite3\n[security]\nINSTALL_LOCK=true\n\
+         LFS_START_SERVER=true\nOFFLINE_MODE=true\n[database]\nDB_TYPE=sqlite3\n[security]\nINSTALL_LOCK=true\n\
          PASSWORD_HASH_ALGO=pbkdf2_v1\n[cron.update_checker]\nENABLED=false\n"
     );
     fs::write(path.join("app.ini"), settings).unwrap();

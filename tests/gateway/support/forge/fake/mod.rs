@@ -16,6 +16,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use self::state::State;
+use super::Page;
 use crate::support::watched::Watched;
 
 const TOKEN: &str = "fake-forge-token-0123";
@@ -82,6 +83,11 @@ impl FakeForge {
         self.state
             .when(|state| (state.held.len() >= count).then_some(()))
             .await;
+    }
+
+    pub fn merge_before_next_push(&self, page: &Page) {
+        self.state
+            .update(|state| state.merges_before_push = state.find(&page.number.to_string(), true));
     }
 
     /// From now on every comment on a line is refused.

@@ -130,7 +130,7 @@ async fn start_store_of_logs() -> String {
     format!("http://{address}")
 }
 
-fn serve_git(state: &State, request: &Parts, service: &str, body: &[u8]) -> Response {
+fn serve_git(state: &mut State, request: &Parts, service: &str, body: &[u8]) -> Response {
     let user = if state.kind == Kind::GitHub {
         "x-access-token"
     } else {
@@ -145,6 +145,12 @@ fn serve_git(state: &State, request: &Parts, service: &str, body: &[u8]) -> Resp
         return refusal
             .with("www-authenticate", "Basic".into())
             .into_response();
+    }
+    if let Some(index) = state
+        .merges_before_push
+        .take_if(|_| service == "/git-receive-pack")
+    {
+        state.merge(index);
     }
     state.repository.serve(request, service, body)
 }

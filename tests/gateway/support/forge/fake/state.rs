@@ -24,6 +24,8 @@ pub struct State {
     pub outage: Option<Outage>,
     pub limited_until: Option<Instant>,
     pub refuses_inline: bool,
+    /// The index of a pull request.
+    pub merges_before_push: Option<usize>,
     pub holds_answers: bool,
     /// The writes that got no answer.
     pub held: Vec<String>,
@@ -103,6 +105,7 @@ impl State {
             outage: None,
             limited_until: None,
             refuses_inline: false,
+            merges_before_push: None,
             holds_answers: false,
             held: Vec::new(),
             violations: Vec::new(),
