@@ -164,7 +164,8 @@ function steering({ id, state, merged, paused, pull_request }) {
   const restart = state === "backlog" ? [act("retry", "start")] : state === "blocked" ? [act("retry")] : [];
   const others = commands([...(paused ? [act("continue", "unblock")] : []), ...restart, act("cancel")]);
   const merge = async () => confirm(say("merge_sure")) && press(`/merge ${id} ${pull_request?.head}`);
-  return h("div", "", line, others, state === "in_review" && h("div", "actions", button(say("merge"), merge)));
+  if (others && state === "in_review") others.prepend(button(say("merge"), merge));
+  return h("div", "", line, others);
 }
 
 /** @param {Pick<Detail, "task" | "stages">} detail */

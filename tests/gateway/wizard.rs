@@ -496,14 +496,31 @@ async fn pull_requests_are_set_up_only_with_a_token_that_works() {
     );
 
     let access = forge.access();
-    fleet.env.push(("GITHUB_TOKEN", access.token.clone()));
-    let output = output_of_wizard(spawn_unattended(&fleet, &flags), SUCCESS).await;
+    flags.truncate(flags.len() - 2);
+    flags.extend([
+        "--model-url",
+        &fleet.model.url,
+        "--model",
+        "m",
+        "--key-env",
+        "KEY",
+    ]);
+    flags.extend(["--provider", "other", "--verify", "none", "--apps", "1"]);
+    let answers = [
+        "github",
+        "",
+        "a-mistyped-token",
+        "github",
+        "",
+        &access.token,
+    ];
+    let output = output_of_wizard(spawn_wizard(&fleet, &flags, &answers), SUCCESS).await;
     assert_has(&output, &["bots may write to owner/app"]);
     let expected = [
         "merge = \"pr\"",
         "[forges.github]",
         &access.url,
-        "${GITHUB_TOKEN}",
+        "${GITHUB_TOKEN_2}",
     ];
     assert_has(&fleet.home.read("fleet.toml"), &expected);
 }

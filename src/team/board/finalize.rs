@@ -6,7 +6,8 @@
 use std::path::Path;
 
 use super::deliverable::write_file;
-use super::task::{Task, TaskFolder, TaskState};
+use super::task::{Task, TaskState};
+use super::task_folders::TaskFolder;
 use super::{documents, report};
 use crate::base::{random, remove_folder};
 use crate::chat::outbox::{self, Delivery, Upload};

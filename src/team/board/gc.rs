@@ -9,7 +9,8 @@ use serde::de::IgnoredAny;
 use tokio::task::spawn_blocking;
 
 use super::job::BoardJob;
-use super::task::{Task, TaskFolder, TaskState};
+use super::task::{Task, TaskState};
+use super::task_folders::TaskFolder;
 use super::{chat_checkout, finalize};
 use crate::base::remove_folder;
 use crate::base::time::{DAY, Timestamp};

@@ -23,6 +23,7 @@ pub mod role_override;
 pub mod roles;
 mod scope;
 mod task;
+mod task_folders;
 mod task_log;
 
 // Tasks as text, for people and for bots.

@@ -1,7 +1,6 @@
 //! A task, as it is stored.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +9,6 @@ use super::task_log::{Comment, LogEntry};
 use crate::base::time::Timestamp;
 use crate::chat::{EpochSnapshot, Person, Place};
 use crate::config::{Actor, BotId, Config, Project, Spend, TaskId};
-use crate::host::workspace::Workspace;
 use crate::jobs::attachments::Attachments;
 use crate::jobs::{Pause, affinity};
 use crate::store::{Collection, Key, Placement, Result, Store};
@@ -273,17 +271,6 @@ impl TaskState {
     }
 }
 
-/// One of a task's working folders.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum TaskFolder {
-    /// The worktree of the task's branch, in which the work is done.
-    Worktree,
-    /// A disposable checkout, for the stages that only look at the code.
-    Copy,
-    /// Attachments, and the files of a stage that delivers a result. It is part of no commit.
-    Files,
-}
-
 impl Task {
     /// The id is padded, so that the keys sort by number.
     pub(super) fn key(id: TaskId) -> Key<Self> {
@@ -451,57 +438,5 @@ impl Task {
     /// A ref that keeps the task's commit reachable when its branch does not.
     pub(super) fn commit_ref(&self) -> String {
         format!("refs/botfleet/task-{}", self.slug)
-    }
-
-    pub(super) fn folder(&self, config: &Config, folder: TaskFolder) -> Workspace {
-        self.folder_with_readable(config, folder, Vec::new())
-    }
-
-    /// `readable` lists the other folders that a bot may read from there.
-    pub(super) fn folder_with_readable(
-        &self,
-        config: &Config,
-        folder: TaskFolder,
-        readable: Vec<PathBuf>,
-    ) -> Workspace {
-        let name = match folder {
-            TaskFolder::Worktree => "tree",
-            TaskFolder::Copy => "copy",
-            TaskFolder::Files => "files",
-        };
-        let path = format!("task/{}/{name}", self.slug);
-        Workspace::new(&config.home, &path, readable)
-    }
-
-    /// A file that exists while the task's worktree is being made, and so holds nobody's work.
-    pub(super) fn unready_mark(&self, config: &Config) -> PathBuf {
-        let worktree = self.folder(config, TaskFolder::Worktree);
-        worktree.root().with_extension("unready")
-    }
-
-    /// Where its report and artifacts are kept. No bot can write there.
-    pub fn records_folder(&self, config: &Config) -> PathBuf {
-        config.home.join("data/tasks").join(&self.slug)
-    }
-
-    pub(super) fn artifact_folder(&self, config: &Config) -> PathBuf {
-        self.records_folder(config).join("artifacts")
-    }
-
-    /// The files that its stages have delivered, sorted by name. Of two with the same name, the
-    /// later stage's comes last.
-    pub fn artifacts(&self, config: &Config) -> Vec<PathBuf> {
-        let folder = self.artifact_folder(config);
-        let mut seen = BTreeSet::new();
-        let mut files = Vec::new();
-        for (_, result) in &self.run.outputs.results {
-            for path in result.kept_paths() {
-                if seen.insert(path) {
-                    files.push(folder.join(path));
-                }
-            }
-        }
-        files.sort_by(|a, b| a.file_name().cmp(&b.file_name()));
-        files
     }
 }

@@ -161,7 +161,14 @@ impl WorkflowRun {
     pub(super) fn on_caught_up(&mut self, joined: Option<Joined>) {
         let is_for_author = joined.is_some() || self.has_news_for_author();
         let Some(stage) = self.author_stage().filter(|_| is_for_author) else {
-            self.progress.phase = Phase::Following;
+            // A task that was cancelled and retried needs a pull request again.
+            let pull_request = self.forge.pull_request.as_ref();
+            let is_closed = pull_request.is_some_and(|it| it.state == ThreadState::Closed);
+            self.progress.phase = if is_closed {
+                Phase::Stage
+            } else {
+                Phase::Following
+            };
             return;
         };
         if let Some(joined) = joined {

@@ -2,6 +2,8 @@
 
 pub(super) mod wire;
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use async_trait::async_trait;
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -21,11 +23,16 @@ const MAX_FAILED_RUNS: usize = 5;
 
 pub(super) struct GitHub {
     pub http: Http,
+    /// Each refusal would count against the rate limit.
+    are_check_runs_forbidden: AtomicBool,
 }
 
 impl GitHub {
     pub fn new(http: Http) -> Self {
-        Self { http }
+        Self {
+            http,
+            are_check_runs_forbidden: AtomicBool::new(false),
+        }
     }
 
     /// An issue with its comments, or `None` if the number is a pull request's.
@@ -108,10 +115,16 @@ impl GitHub {
 
     /// Those of other apps than Actions. A fine-grained token cannot read them.
     async fn check_runs(&self, repository: &str, commit: &str) -> Result<Vec<CiCheck>> {
+        if self.are_check_runs_forbidden.load(Ordering::Relaxed) {
+            return Ok(Vec::new());
+        }
         let (repository, commit) = (repository_path(repository), segment(commit));
         let path = format!("{repository}/commits/{commit}/check-runs?per_page=100");
         let mut runs = match self.http.get::<WireCheckRuns>(&path).await {
-            Err(Error::Forbidden(_)) => Vec::new(),
+            Err(Error::Forbidden(_)) => {
+                self.are_check_runs_forbidden.store(true, Ordering::Relaxed);
+                Vec::new()
+            }
             answer => answer?.check_runs,
         };
         runs.retain(|run| !run.is_of_actions());

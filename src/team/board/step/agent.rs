@@ -11,7 +11,8 @@ use crate::agent::{
 };
 use crate::config::workflow::{BotStage, StageOutcome, SubmissionKind};
 use crate::config::{Credentials, Skill};
-use crate::team::board::task::{Task, TaskFolder};
+use crate::team::board::task::Task;
+use crate::team::board::task_folders::TaskFolder;
 
 impl StepWorker<'_> {
     /// A builder for the step's bot, which sees only the task's own project and hears its comments.

@@ -16,7 +16,8 @@ use crate::config::workflow::{BotStage, SubmissionKind};
 use crate::jobs::attachments::{AttachmentLoader, Attachments};
 use crate::model::{Image, Message};
 use crate::store::{self, Commit};
-use crate::team::board::task::{Task, TaskFolder};
+use crate::team::board::task::Task;
+use crate::team::board::task_folders::TaskFolder;
 use crate::team::workflow::{BlockReason, Event};
 
 /// How often a bot that runs out of steps while making progress gets a fresh context.

@@ -9,7 +9,7 @@ use crate::config::workflow::DebateStage;
 use crate::host::workspace::Workspace;
 use crate::store;
 use crate::team::board::markdown::{self, optional, sections};
-use crate::team::board::task::TaskFolder;
+use crate::team::board::task_folders::TaskFolder;
 use crate::team::board::task_log::LogEvent;
 use crate::team::debate::{self, Debate, DebateOutcome, DebateSetup, StatementContent};
 use crate::team::workflow::{BlockReason, Event};

@@ -9,7 +9,8 @@ use crate::config::tests::{BASE, load};
 use crate::config::{Actor, FLEET_FILE};
 use crate::store::{Commit, Job, JobRunner, Store};
 use crate::team::board::scope::TaskScope;
-use crate::team::board::task::{HandedIn, TaskFolder};
+use crate::team::board::task::HandedIn;
+use crate::team::board::task_folders::TaskFolder;
 use crate::team::board::{gc, view};
 use crate::team::workflow::{BlockReason, SubmissionExtras};
 

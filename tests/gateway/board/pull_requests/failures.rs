@@ -112,7 +112,7 @@ async fn polling_is_conditional_obeys_a_rate_limit_and_outlasts_an_outage() {
     assert!(
         forge.exchanges()[earlier..]
             .iter()
-            .all(|call| call.status != 200)
+            .all(|call| call.status == 304)
     );
 
     forge.set_outage(Some(Outage::RateLimit(2)));
