@@ -84,7 +84,7 @@ struct Inner {
     signals: broadcast::Sender<Arc<str>>,
     commit_count: watch::Sender<u64>,
     last_commit_failed: AtomicBool,
-    urgent_changes: watch::Sender<urgent::PendingChanges>,
+    urgent_changes: Arc<urgent::PendingChanges>,
 }
 
 impl Store {
@@ -120,7 +120,7 @@ impl Store {
             signals: broadcast::Sender::new(SIGNAL_BUFFER_SIZE),
             commit_count: watch::Sender::new(0),
             last_commit_failed: false.into(),
-            urgent_changes: watch::Sender::default(),
+            urgent_changes: Arc::default(),
         }));
         (store.clone(), JobRunner::new(store, job_receiver))
     }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{broadcast, watch};
+use tokio::sync::broadcast;
 
 use super::{Result, Store, urgent};
 
@@ -13,7 +13,7 @@ pub(super) const ANY_TOPIC: &str = "";
 /// A subscription to the store's signals.
 pub struct Signals {
     receiver: broadcast::Receiver<Arc<str>>,
-    urgent_changes: watch::Receiver<urgent::PendingChanges>,
+    urgent_changes: Arc<urgent::PendingChanges>,
 }
 
 impl Store {
@@ -21,7 +21,7 @@ impl Store {
     pub fn signals(&self) -> Signals {
         Signals {
             receiver: self.0.signals.subscribe(),
-            urgent_changes: self.0.urgent_changes.subscribe(),
+            urgent_changes: self.0.urgent_changes.clone(),
         }
     }
 
@@ -42,7 +42,7 @@ impl Signals {
     pub async fn wait_unless_overdue(&mut self, topics: &[impl AsRef<str>]) -> Result<()> {
         tokio::select! {
             biased;
-            error = urgent::wait_until_overdue(&mut self.urgent_changes, topics) => Err(error),
+            error = self.urgent_changes.wait_until_overdue(topics) => Err(error),
             () = receive_matching(&mut self.receiver, topics) => Ok(()),
         }
     }

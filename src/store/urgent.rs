@@ -5,12 +5,14 @@
 //! holds work back; what happens to that work is still decided by the store alone.
 
 use std::pin::pin;
+use std::sync::Mutex;
 use std::time::Duration;
 
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout};
 
 use super::{Error, Result, Store};
+use crate::base::lock;
 
 /// How long running work may go on while the first try is still under way.
 const SLOW_AFTER: Duration = Duration::from_secs(1);
@@ -24,10 +26,46 @@ tokio::task_local! {
 }
 
 /// The urgent changes that are not stored yet.
-pub(super) type PendingChanges = Vec<UrgentChange>;
+///
+/// A `watch` channel would wake its receivers in a random order, which a simulation cannot repeat.
+#[derive(Default)]
+pub(super) struct PendingChanges {
+    list: Mutex<Vec<UrgentChange>>,
+    changed: Notify,
+}
+
+impl PendingChanges {
+    fn modify(&self, change: impl FnOnce(&mut Vec<UrgentChange>)) {
+        change(&mut lock(&self.list));
+        self.changed.notify_waiters();
+    }
+
+    /// Waits until the worst state among the changes to `topics` is wanted, and returns it.
+    async fn wait_for(
+        &self,
+        topics: &[impl AsRef<str>],
+        is_wanted: impl Fn(Option<ChangeState>) -> bool,
+    ) -> Option<ChangeState> {
+        loop {
+            let changed = self.changed.notified();
+            let state = worst_state(&lock(&self.list), topics);
+            if is_wanted(state) {
+                return state;
+            }
+            changed.await;
+        }
+    }
+
+    /// Returns once a change to one of `topics` is slow to be stored, or has failed to be.
+    pub async fn wait_until_overdue(&self, topics: &[impl AsRef<str>]) -> Error {
+        let is_overdue = |state| state >= Some(ChangeState::Slow);
+        self.wait_for(topics, is_overdue).await;
+        not_stored_yet()
+    }
+}
 
 /// The note in memory of one urgent change.
-pub(super) struct UrgentChange {
+struct UrgentChange {
     id: String,
     topic: String,
     state: ChangeState,
@@ -65,18 +103,6 @@ fn not_stored_yet() -> Error {
     Error::unavailable("a stop is waiting to be stored")
 }
 
-/// Returns once a change to one of `topics` is slow to be stored, or has failed to be.
-pub(super) async fn wait_until_overdue(
-    pending: &mut watch::Receiver<PendingChanges>,
-    topics: &[impl AsRef<str>],
-) -> Error {
-    // The wait fails only if the store was dropped, and then work cannot go on either.
-    let _ = pending
-        .wait_for(|pending| worst_state(pending, topics) >= Some(ChangeState::Slow))
-        .await;
-    not_stored_yet()
-}
-
 /// Keeps a change in the pending list until this guard is dropped.
 struct ChangeGuard {
     store: Store,
@@ -87,24 +113,21 @@ struct ChangeGuard {
 impl ChangeGuard {
     /// `None` if the change is in memory already, or there is no room for it.
     fn try_register(store: &Store, topic: &str, id: &str) -> Option<Self> {
-        let mut is_added = false;
-        store.0.urgent_changes.send_if_modified(|pending| {
-            let is_known = pending.iter().any(|change| change.matches(topic, id));
-            let has_room =
-                pending.len() < MAX_PENDING_CHANGES || worst_state(pending, &[topic]).is_none();
-            is_added = has_room && !is_known;
-            if is_added {
-                pending.push(UrgentChange {
-                    id: id.into(),
-                    topic: topic.into(),
-                    state: ChangeState::Storing,
-                    problem: None,
-                });
-            }
-            // Nobody waits for this, and waking every running job would only delay the commit.
-            false
+        let mut pending = lock(&store.0.urgent_changes.list);
+        let is_known = pending.iter().any(|change| change.matches(topic, id));
+        let has_room =
+            pending.len() < MAX_PENDING_CHANGES || worst_state(&pending, &[topic]).is_none();
+        if is_known || !has_room {
+            return None;
+        }
+        // Nobody waits for this, and waking every running job would only delay the commit.
+        pending.push(UrgentChange {
+            id: id.into(),
+            topic: topic.into(),
+            state: ChangeState::Storing,
+            problem: None,
         });
-        is_added.then(|| Self {
+        Some(Self {
             store: store.clone(),
             topic: topic.into(),
             id: id.into(),
@@ -112,7 +135,7 @@ impl ChangeGuard {
     }
 
     fn set_state(&self, state: ChangeState, problem: String) {
-        self.store.0.urgent_changes.send_modify(|pending| {
+        self.store.0.urgent_changes.modify(|pending| {
             if let Some(change) = pending
                 .iter_mut()
                 .find(|change| change.matches(&self.topic, &self.id))
@@ -168,7 +191,7 @@ impl ChangeGuard {
 
 impl Drop for ChangeGuard {
     fn drop(&mut self) {
-        self.store.0.urgent_changes.send_modify(|pending| {
+        self.store.0.urgent_changes.modify(|pending| {
             pending.retain(|change| !change.matches(&self.topic, &self.id));
         });
     }
@@ -204,7 +227,7 @@ impl Store {
     /// Why a change to `topic` holds only in memory, if one is slow to be stored or has failed to
     /// be.
     pub fn overdue_reason(&self, topic: &str) -> Option<String> {
-        let pending = self.0.urgent_changes.borrow();
+        let pending = lock(&self.0.urgent_changes.list);
         pending
             .iter()
             .filter(|change| change.topic == topic)
@@ -214,22 +237,12 @@ impl Store {
     /// Waits until the urgent changes to `topics` are stored. Fails while one of them cannot be.
     pub async fn wait_for_urgent(&self, topics: &[&str]) -> Result<()> {
         let is_storing_task = IS_STORING.try_with(|()| ()).is_ok();
-        if is_storing_task || self.0.urgent_changes.borrow().is_empty() {
+        if is_storing_task {
             return Ok(());
         }
 
-        let is_decided = |pending: &PendingChanges| {
-            matches!(
-                worst_state(pending, topics),
-                None | Some(ChangeState::Failed)
-            )
-        };
-        let mut changes = self.0.urgent_changes.subscribe();
-        let pending = changes
-            .wait_for(is_decided)
-            .await
-            .map_err(Error::unavailable)?;
-        match worst_state(&pending, topics) {
+        let is_decided = |state| matches!(state, None | Some(ChangeState::Failed));
+        match self.0.urgent_changes.wait_for(topics, is_decided).await {
             None => Ok(()),
             Some(_) => Err(not_stored_yet()),
         }
@@ -278,7 +291,7 @@ mod tests {
         );
         assert!(store.commit_urgently("ours", "1", attempt).await.is_err());
         assert_eq!(
-            store.0.urgent_changes.borrow().len(),
+            lock(&store.0.urgent_changes.list).len(),
             1,
             "a second copy is kept too"
         );
