@@ -52,7 +52,10 @@ try {
   await presses("Test and save");
   assert.equal(await page.getByLabel("The command that checks it").inputValue(), "make test");
   await page.getByLabel("The command that checks it").fill("test -f page.html");
-  await Promise.all([page.waitForEvent("load"), presses("Use this project")]);
+  await presses("Use this project");
+  // The check fails until a task has made the page.
+  await sees("✗ test -f page.html");
+  await Promise.all([page.waitForEvent("load"), presses("Save all the same")]);
   await sees("Your team is here");
 
   await says(`@team hello ${SCRIPT}`);
