@@ -16,10 +16,9 @@ const MARKER_START: &str = "<!-- botfleet:";
 static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
     let keyword = r"(?:clos|fix|resolv|implement|reopen)(?:e|es|s|ed|ing)?";
     let between = r"[\s:*_\[]*(?:issues?\s+)?";
-    let reference =
-        r"[\w./-]*[#!][0-9]+|GH-[0-9]+|https?://[^\s)]+/[0-9]+|(?-i:[A-Z][A-Z0-9_]+)-[0-9]+";
+    let reference = r"[\w./-]*[#!][0-9]+|GH-[0-9]+|https?://[^\s)]+/[0-9]+(?:#[\w-]+)?";
     pattern(&format!(
-        r"(?i)((?-u:\b){keyword}(?-u:\b){between})({reference})"
+        r"(?i)((?-u:\b){keyword}(?-u:\b){between})(?:({reference})|(?-i:([A-Z][A-Z0-9_]+)(-[0-9])))"
     ))
 });
 /// A mention, an HTML entity or tag, or an image, which a browser would load unasked.
@@ -76,7 +75,12 @@ fn last_line(comment: &Comment) -> &str {
 }
 
 fn without_closing(text: &str) -> String {
-    CLOSING.replace_all(text, "${1}(see $2)").into_owned()
+    let replace = |found: &Captures| match found.get(2) {
+        Some(reference) => format!("{}(see {})", &found[1], reference.as_str()),
+        // A Jira key looks like `UTF-8`, so it is broken in a way that does not show.
+        None => format!("{}{}\u{200B}{}", &found[1], &found[3], &found[4]),
+    };
+    CLOSING.replace_all(text, replace).into_owned()
 }
 
 fn defuse(prose: &str) -> String {
@@ -143,6 +147,11 @@ mod tests {
             (
                 "resolves https://h/o/a/issues/4",
                 "resolves (see https://h/o/a/issues/4)",
+            ),
+            ("Fix UTF-8, fixes APP-12", "Fix UTF¦-8, fixes APP¦-12"),
+            (
+                "closes http://h/issues/4#note_9",
+                "closes (see http://h/issues/4#note_9)",
             ),
             ("fix the #1 bug in prefix #2", "fix the #1 bug in prefix #2"),
             ("<!-- botfleet:x -->", "&lt;!-- botfleet:x -->"),

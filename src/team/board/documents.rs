@@ -10,7 +10,7 @@ use crate::base::secret::redact;
 use crate::base::text::bullet_list;
 use crate::config::workflow::{LOG_DOCUMENT, StageKind, StageOutcome, Workflow};
 use crate::config::{Actor, Config, compile_glob};
-use crate::team::workflow::{Check, Event, Submission, SubmissionExtras};
+use crate::team::workflow::{Check, Event, ReworkReason, Submission, SubmissionExtras};
 
 /// Where the document `name` goes in the project. `None` if the workflow has no such document.
 pub fn path(task: &Task, config: &Config, name: &str) -> Option<String> {
@@ -108,6 +108,12 @@ fn communication_log(task: &Task, config: &Config, log: &[LogEntry]) -> String {
     let mut text = format!("# Communication log of #{} {title}\n\n", task.id);
     // Who made the last submission, if it came with a hand-off.
     let mut handed_off_by = None;
+    // The log is committed, and a command may print what only this machine is meant to have.
+    let project = task
+        .project
+        .as_deref()
+        .and_then(|name| config.project(name));
+    let shows_output = project.is_some_and(|project| !project.has_private_settings());
 
     for entry in log {
         let mut speaker = Actor::Gateway.to_string();
@@ -126,12 +132,18 @@ fn communication_log(task: &Task, config: &Config, log: &[LogEntry]) -> String {
                 }
             }
             LogEvent::Event(Event::Blocked(block)) => {
-                fields.push(("Blocker", format!("{} {}", block.reason, block.detail)));
+                let detail = if shows_output { &block.detail } else { "" };
+                fields.push(("Blocker", format!("{} {detail}", block.reason)));
                 String::new()
             }
             // The commands' output is in the task's report.
             LogEvent::Event(Event::Verified(verification)) => summarize(&verification.checks),
             LogEvent::Event(Event::CasesRan(runs)) => summarize(runs.iter().map(|run| &run.check)),
+            LogEvent::Event(Event::Prepared(base)) if !shows_output => summarize(&base.red),
+            LogEvent::Event(Event::Returned {
+                reason: ReworkReason::RedWhenJoined(check),
+                ..
+            }) => summarize([check]),
             LogEvent::Event(Event::Probed(_)) => continue,
             // These would change the commit with each attempt to merge it.
             LogEvent::Event(Event::Merging(_) | Event::NotMerged) => continue,

@@ -1,6 +1,6 @@
 //! What a run keeps of its dealings with a forge, and the events that tell it of those.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -152,6 +152,9 @@ pub struct Joined {
     pub base: String,
     pub commit: String,
     pub reason: ReworkReason,
+    /// By name, the task's documents that people have edited on the branch.
+    #[serde(default)]
+    pub documents: BTreeMap<String, String>,
 }
 
 /// A merged pull request, once its commits are here.

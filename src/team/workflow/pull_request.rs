@@ -172,6 +172,7 @@ impl WorkflowRun {
             return;
         };
         if let Some(joined) = joined {
+            self.outputs.documents.texts.extend(joined.documents);
             self.forge.head = joined.head;
             self.forge.push = None;
             self.move_to_base(joined.base, joined.commit, joined.reason);

@@ -26,7 +26,7 @@ const MAX_LOG_CHARS: usize = 8000;
 static NO_REQUEST: LazyLock<Regex> = LazyLock::new(|| {
     let praise = "lgtm|looks good( to me)?|thanks?( you)?|thx|nice|great|ok(ay)?|ship it|approved?|\
                   done|:[a-z0-9_+]+:|1|好的?|可以|没问题|谢谢|赞|同意|不错|辛苦了?";
-    let pattern = format!(r"(?i)^((({praise})|[^\w?？])*|/[a-z-]+( [^\n]*)?)$");
+    let pattern = format!(r"(?i)^((({praise})|[^\w?？])*|/[a-z-]+( \S+)?)$");
     Regex::new(&pattern).expect("the pattern is valid")
 });
 
@@ -173,6 +173,7 @@ mod tests {
             "LGTM, but rename it",
             "可以吗",
             "/api/v1 is wrong",
+            "/health must return 503",
             "?",
             "11 + 2",
         ] {

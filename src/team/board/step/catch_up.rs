@@ -1,11 +1,15 @@
 //! The step before a pull request goes back to its author. The work is joined with what people
 //! have pushed to its branch, and with a newer base where that is needed.
 
+use std::collections::BTreeMap;
+
 use super::merge::MAX_CONFLICTS_NAMED;
 use super::outcome::{StepOutcome, StepResult};
 use super::project::OpenProject;
 use super::push::RemoteBranch;
 use super::worker::StepWorker;
+use crate::config::workflow::LOG_DOCUMENT;
+use crate::team::board::documents;
 use crate::team::workflow::{Event, FeedbackKind, Joined, ReworkReason};
 
 /// The task's work as one commit on `base`.
@@ -45,9 +49,11 @@ impl StepWorker<'_> {
             commit: commit.into(),
             conflicts: Vec::new(),
         };
+        let mut documents = BTreeMap::new();
         if let Some(tip) = branch.foreign_tip() {
             self.keep(project, "branch", tip).await?;
             project.repository.download(tip).await?;
+            documents = self.documents_at(project, tip).await?;
             work =
                 Box::pin(self.with_pushed(project, &work, branch.known.as_deref(), tip, &newest))
                     .await?;
@@ -74,7 +80,30 @@ impl StepWorker<'_> {
             base: work.base,
             commit: work.commit,
             reason,
+            documents,
         }))
+    }
+
+    /// By name, those of the task's documents that `tip` has and that differ from the last push.
+    async fn documents_at(
+        &self,
+        project: &OpenProject<'_>,
+        tip: &str,
+    ) -> StepResult<BTreeMap<String, String>> {
+        let mut edited = BTreeMap::new();
+        let Some(known) = &self.task.run.forge.head else {
+            return Ok(edited);
+        };
+        for name in self.task.run.workflow.documents.keys() {
+            if name != LOG_DOCUMENT
+                && let Some(path) = documents::path(self.task, self.config, name)
+                && let Some(text) = project.repository.read_text(tip, &path).await?
+                && project.repository.read_text(known, &path).await?.as_ref() != Some(&text)
+            {
+                edited.insert(name.clone(), text);
+            }
+        }
+        Ok(edited)
     }
 
     /// CI may have tested the merge with the newest base, and the coder must be able to see what it
@@ -100,7 +129,17 @@ impl StepWorker<'_> {
         newest: &str,
     ) -> StepResult<Rebuilt> {
         let repository = &project.repository;
-        let tree = repository.tree_of(tip).await?;
+        // The work has no documents, so a person's edit to one is kept apart from it.
+        let mut unedited = Vec::new();
+        for name in self.task.run.workflow.documents.keys() {
+            if let Some(known) = known
+                && let Some(path) = documents::path(self.task, self.config, name)
+                && let Some(text) = repository.read_text(known, &path).await?
+            {
+                unedited.push((path, text));
+            }
+        }
+        let tree = repository.tree_with_files(tip, &unedited).await?;
         let pushed = self
             .commit_tree(project, &tree, known.unwrap_or(&work.base))
             .await?;

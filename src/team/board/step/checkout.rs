@@ -9,6 +9,7 @@ use super::outcome::StepResult;
 use super::project::OpenProject;
 use super::worker::StepWorker;
 use crate::agent::Agent;
+use crate::config::workflow::StageKind;
 use crate::config::workflow::SubmissionKind;
 use crate::host::git::{SubmoduleUpdate, Worktree};
 use crate::team::board::environment::PreparedEnvironment;
@@ -42,6 +43,14 @@ impl StepWorker<'_> {
             Some(base) => base.clone(),
             None => self.choose_base(project).await?,
         };
+        // Its parts will be pushed, and it has no step of its own that tries the token first.
+        let stages = &self.task.run.workflow.stages;
+        let has_parts = stages
+            .iter()
+            .any(|stage| matches!(stage.kind, StageKind::Parallel(..)));
+        if work.base.is_none() && has_parts && project.uses_pull_requests() {
+            Box::pin(project.check_forge_access()).await?;
+        }
         let change = work.change.as_ref();
         let folder = BotFolder {
             project,

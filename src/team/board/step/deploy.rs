@@ -54,6 +54,12 @@ impl StepWorker<'_> {
                            there, and run it by hand.";
             return Ok(not_run(problem.into()));
         }
+        // The parts of a publish stage were merged on the forge, each by a task of its own.
+        if commit.is_none() && project.has_pull_requests() && !self.has_all_merges(project).await? {
+            let problem = "Not run: the project's checkout could not be moved to the forge's \
+                           newest commit. Pull there, and run it by hand.";
+            return Ok(not_run(problem.into()));
+        }
         // A publish stage comes after a question of its own, and only a lead can ask for a revert.
         let has_lead_agreed = commit.is_none()
             || was_merged_on_forge
@@ -87,6 +93,21 @@ impl StepWorker<'_> {
             }
             Err(error) => Ok(not_run(error.to_string())),
         }
+    }
+
+    /// Moves the checkout to the forge's base, and returns whether it is there.
+    async fn has_all_merges(&self, settings: &Project) -> StepResult<bool> {
+        let project = self.open_project().await?;
+        let base = Box::pin(self.choose_base(&project)).await?;
+        let _merge_lock = self.locks.lock(&project.folders().path("merge")).await;
+        if let Err(error) = project
+            .repository
+            .catch_up(&base.branch, &base.commit)
+            .await
+        {
+            tracing::info!(%error, "the local branch stays behind");
+        }
+        Ok(is_checked_out(settings, &base.commit).await)
     }
 }
 

@@ -69,6 +69,10 @@ impl StepWorker<'_> {
         let Some(parent) = Task::load(self.store(), parent_id).await? else {
             return Ok(None);
         };
+        // Such a workflow goes on to judge its parts, and may find that something is missing.
+        if !parent.run.workflow.uses_git() {
+            return Ok(None);
+        }
         for &id in parent
             .relations
             .children
