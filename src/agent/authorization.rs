@@ -9,7 +9,7 @@ use super::context::NotedRead;
 use super::policy::approval::MAX_DETAIL_CHARS;
 use super::policy::rules::{self, PolicyDecision, ToolAction, ToolPolicy};
 use super::tool::{Plan, PlanResult, ToolEffect};
-use super::{Agent, History, RunResult};
+use super::{Agent, History, RunResult, near_miss};
 use crate::base::lock;
 use crate::base::secret::{redact, unmask};
 use crate::base::text::truncate_end;
@@ -43,9 +43,17 @@ impl JudgedPlan<'_> {
 }
 
 impl Agent<'_> {
+    pub(super) fn arguments_of(&self, call: &ToolCall) -> CallArguments {
+        let arguments = self.unmasked_arguments(call)?;
+        match self.tool_named(&call.name) {
+            Some(tool) => near_miss::arguments(arguments, &tool.spec().parameters.to_value()),
+            None => Ok(arguments),
+        }
+    }
+
     /// Secrets in a call's arguments are masked in the history. What a bot writes or runs must not
     /// be altered, so those tools get the original back. What a bot says keeps its masks.
-    pub(super) fn arguments_of(&self, call: &ToolCall) -> CallArguments {
+    fn unmasked_arguments(&self, call: &ToolCall) -> CallArguments {
         if call.masks.is_empty() {
             return Ok(call.arguments.clone());
         }
@@ -145,12 +153,10 @@ impl Agent<'_> {
         arguments: &'c CallArguments,
     ) -> PlanResult<'c> {
         let Some(tool) = self.tool_named(&call.name) else {
-            let tools = &self.instructions.tools;
-            let names: Vec<_> = tools.iter().map(|tool| tool.spec().name.as_str()).collect();
             return Err(format!(
                 "You have no tool `{}`. Yours are: {}.",
                 truncate_end(&call.name, MAX_UNKNOWN_TOOL_CHARS),
-                names.join(", ")
+                self.tool_names().join(", ")
             ));
         };
         match arguments {

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::policy::approval::{self, ApprovalState, ApprovalSubject};
 use super::reply_text;
@@ -15,6 +16,7 @@ use crate::base::time::{DAY, Timestamp};
 use crate::chat::{EpochSnapshot, Epochs, Person, Place};
 use crate::config::{BotId, Config, TaskId};
 use crate::model::ledger::{Meter, PendingCharges};
+use crate::model::markup;
 use crate::store::{Collection, Commit, Key, Lease, Result, Store, Transaction};
 
 /// Marks the runs that may not act any more, by their ids.
@@ -68,6 +70,8 @@ pub struct Progress {
     /// This model's reasoning comes with no opening tag, so nothing can be shown before the closing
     /// one.
     pub(super) starts_in_reasoning: bool,
+    /// Set while a model is being called.
+    pub silence: Option<Silence>,
     /// The run waits for the gateway to have room for it.
     pub is_queued: bool,
     /// Described in a few words.
@@ -83,6 +87,14 @@ pub struct Progress {
     pub amendments_read: u64,
 }
 
+/// How long a call to a model has brought nothing.
+#[derive(Clone, Copy)]
+pub struct Silence {
+    pub since: Instant,
+    /// Counts the retries and the fallback too. The first is 1.
+    pub attempt: u32,
+}
+
 /// A tool call that only read.
 #[derive(PartialEq)]
 pub struct NotedRead {
@@ -94,7 +106,7 @@ pub struct NotedRead {
 impl Progress {
     /// The part of the unfinished reply that people may see.
     pub fn text(&self) -> Option<String> {
-        if self.starts_in_reasoning && !reply_text::has_bare_closing_tag(&self.output) {
+        if self.starts_in_reasoning && !markup::read(&self.output).has_bare_closing_tag {
             return None;
         }
         reply_text::from_partial(&redact(&self.output))

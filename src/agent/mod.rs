@@ -5,6 +5,7 @@
 //! every tool call of either goes through the one gate in `calls`.
 
 mod approval;
+mod asking;
 mod audit;
 mod authorization;
 mod builder;
@@ -18,6 +19,7 @@ pub mod mcp;
 mod model_call;
 mod model_loop;
 pub mod models;
+mod near_miss;
 mod network;
 mod outcome;
 mod permission_tools;
@@ -34,7 +36,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 pub use self::builder::{AgentBuilder, chat_folder_name};
-pub use self::context::{Assignment, RunContext};
+pub use self::context::{Assignment, RunContext, Silence};
 pub use self::history::History;
 pub use self::outcome::{Failure, Interruption, Reply, RunError, RunResult, Speech, SpendLimit};
 pub use self::reply_text::PASS;
@@ -185,6 +187,11 @@ impl Agent<'_> {
     fn tool_named(&self, name: &str) -> Option<&Arc<dyn Tool>> {
         let tools = &self.instructions.tools;
         tools.iter().find(|tool| tool.spec().name == name)
+    }
+
+    fn tool_names(&self) -> Vec<&str> {
+        let tools = &self.instructions.tools;
+        tools.iter().map(|tool| tool.spec().name.as_str()).collect()
     }
 
     fn effect_of(&self, call: &ToolCall) -> Option<ToolEffect> {

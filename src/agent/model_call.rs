@@ -3,7 +3,9 @@
 
 use std::time::Duration;
 
-use super::{Agent, Notice, RunResult, SpendLimit};
+use tokio::time::Instant;
+
+use super::{Agent, Notice, RunResult, Silence, SpendLimit};
 use crate::base::lock;
 use crate::base::time::{DAY, Timestamp};
 use crate::config::Model;
@@ -50,18 +52,26 @@ impl Agent<'_> {
         let metered_call = self.context.meter.start_call(request);
         let on_delta = |delta: Delta| {
             metered_call.observe(&delta);
-            if output == Output::Shown {
-                let mut progress = lock(&self.context.progress);
-                match delta {
-                    Delta::Begin(_) => progress.output.clear(),
-                    Delta::Text(text) => progress.output.push_str(text),
-                    _ => {}
-                }
+            let mut progress = lock(&self.context.progress);
+            let silence = progress.silence.get_or_insert(Silence {
+                since: Instant::now(),
+                attempt: 0,
+            });
+            match delta {
+                Delta::Begin(_) => silence.attempt += 1,
+                Delta::Text(_) | Delta::Hidden(_) => silence.since = Instant::now(),
+                Delta::Usage(_) => {}
+            }
+            match delta {
+                Delta::Begin(_) if output == Output::Shown => progress.output.clear(),
+                Delta::Text(text) if output == Output::Shown => progress.output.push_str(text),
+                _ => {}
             }
         };
         let models = &self.context.config.models;
         let client = &self.services.model_client;
         let result = client.complete(models, model, request, &on_delta).await;
+        lock(&self.context.progress).silence = None;
         if result.is_err() {
             metered_call.mark_failed();
         }

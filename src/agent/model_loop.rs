@@ -2,22 +2,19 @@
 
 use super::calls::AnsweredCall;
 use super::history::PromptRecord;
-use super::model_call::Output;
 use super::tool::ToolEffect;
 use super::{
     Agent, Failure, History, MAX_REFUSALS, Reply, RequiredEnding, RunResult, SUBMIT_REMINDER,
-    Speech, reply_text, vision,
+    Speech, reply_text,
 };
 use crate::base::lock;
 use crate::config::Model;
-use crate::model::{self, Completion, Message, ModelErrorKind, Request, ToolCall};
+use crate::model::{self, Completion, Message, ToolCall};
 
 /// How often the model is asked in one run.
 const MAX_MODEL_CALLS: usize = 100;
 /// How often in a row the same call may fail.
 const MAX_REPEATS: usize = 3;
-/// How often a history is halved when the provider finds it too long.
-const MAX_SHRINKS: usize = 3;
 /// Shorter words beside a tool call only announce it, and are left out of the reply.
 const MIN_REMARK_CHARS: usize = 200;
 const ANSWER_REMINDER: &str =
@@ -87,68 +84,6 @@ impl Agent<'_> {
             }));
         }
         Err(Failure::TooManyModelCalls.into())
-    }
-
-    /// Asks for the agent's next message, making the history fit first.
-    async fn ask(&self, model: &Model, history: &mut History) -> RunResult<Completion> {
-        let is_the_bot = !self.identity.is_sub_agent();
-        if is_the_bot
-            && let Some(amendments) = self.amendments
-            && let Some((additions, cursor)) = amendments.since(history.cursor()).await?
-        {
-            history.push_input(additions, cursor);
-        }
-        Box::pin(self.replace_images_with_text(model, history)).await?;
-        if self.needs_compaction(history) {
-            Box::pin(self.compact(model, history, self.max_history_tokens() / 2)).await?;
-        }
-
-        let tools = self.tool_specs();
-        let output = if is_the_bot {
-            Output::Shown
-        } else {
-            Output::Hidden
-        };
-        let mut shrinks = 0;
-        loop {
-            if is_the_bot {
-                self.note_reasoning_style(history);
-            }
-            let request = Request {
-                system: &self.instructions.system_prompt,
-                messages: history.messages(),
-                tools: &tools,
-            };
-            let error = match self.complete(model, &request, output).await? {
-                Ok(completion) => return Ok(completion),
-                Err(error) => error,
-            };
-            let is_worth_retrying = match error.kind {
-                // The estimate, or the configured window, was too generous.
-                ModelErrorKind::Overflow if shrinks < MAX_SHRINKS => {
-                    shrinks += 1;
-                    let target = history.estimate_tokens() / 2;
-                    Box::pin(self.compact(model, history, target)).await?
-                }
-                ModelErrorKind::Rejected if model.images != Some(true) => {
-                    vision::strip_images(history)
-                }
-                _ => false,
-            };
-            if !is_worth_retrying {
-                return Err(error.into());
-            }
-        }
-    }
-
-    /// Some models send their reasoning with a closing tag only. Their previous message shows it.
-    fn note_reasoning_style(&self, history: &History) {
-        let mut newest_first = history.messages().iter().rev();
-        let previous = newest_first.find(|message| matches!(message, Message::Assistant(_)));
-        if let Some(Message::Assistant(previous)) = previous {
-            lock(&self.context.progress).starts_in_reasoning =
-                reply_text::has_bare_closing_tag(&previous.text);
-        }
     }
 
     /// Gives each open call its result. Returns whether one of them was an accepted submission.

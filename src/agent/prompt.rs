@@ -5,8 +5,10 @@ use super::policy::memory::MemoryNote;
 use super::tool::{AgentMode, StageExtras};
 use crate::base::secret::redact;
 use crate::base::text::truncate_middle;
+use crate::base::time::Timestamp;
 use crate::config::workflow::BotStage;
 use crate::config::{Config, Language, Profile, Project, Room};
+use crate::model::Message;
 
 const MAX_CONVENTIONS_CHARS: usize = 16_000;
 
@@ -87,6 +89,16 @@ pub fn for_sub_agent(config: &Config, bot: &Profile, room: &Room, mode: AgentMod
         shared_soul(config),
         projects_and_skills(bot, room, mode),
     ])
+}
+
+/// Puts the date and time before a turn's input. That is stored with the history, so the beginning
+/// of later requests stays the same.
+pub fn with_clock(mut input: Message, config: &Config) -> Message {
+    if let Message::User { text, .. } = &mut input {
+        let now = Timestamp::now().format(&config.timezone, "%a %F %R %:Q");
+        text.insert_str(0, &format!("[Now: {now}]\n"));
+    }
+    input
 }
 
 fn shared_soul(config: &Config) -> String {

@@ -1,53 +1,55 @@
-//! Finds the part of a model's output that is meant for people, by removing its reasoning and the
+//! Finds the part of a model's output that is meant for people, by removing its markup and the
 //! marker with which it passes.
+
+use serde_json::Value;
+
+use crate::model::markup;
 
 /// What a bot replies when it has nothing to say.
 pub const PASS: &str = "(pass)";
 const PASS_MARKERS: [&str; 2] = [PASS, "（pass）"];
-const REASONING_TAGS: [(&str, &str); 2] = [("<think>", "</think>"), ("<thinking>", "</thinking>")];
-const MIN_FENCE_CHARS: usize = 3;
 
 /// What a finished output says, or `None` for a pass.
 pub fn from_complete(output: &str) -> Option<String> {
-    strip_pass_marker(&strip_reasoning(output, false))
+    strip_pass_marker(&markup::read(output).speech)
 }
 
 /// What is safe to show of an output that is still growing.
 pub fn from_partial(output: &str) -> Option<String> {
-    let text = strip_reasoning(output, true);
-    strip_pass_marker(strip_unfinished_markup(&text))
-}
-
-/// Whether reasoning ends in `output` without having been opened there.
-pub fn has_bare_closing_tag(output: &str) -> bool {
-    for (open, close) in REASONING_TAGS {
-        if let Some((before, _)) = output.split_once(close)
-            && !before.contains(open)
-            && !before.ends_with('`')
-        {
-            return true;
-        }
+    let speech = markup::read_partial(output).speech;
+    let may_be_a_call = without_fence(&speech).starts_with('{');
+    if may_be_a_call {
+        return None;
     }
-    false
+    strip_pass_marker(strip_unfinished_marker(&speech))
 }
 
-/// Holds back the longest ending of `text` that may yet grow into a tag or a pass marker.
-fn strip_unfinished_markup(text: &str) -> &str {
-    let tags = REASONING_TAGS
-        .into_iter()
-        .flat_map(|(open, close)| [open, close]);
-    let mut shortest = text;
-    for markup in PASS_MARKERS.into_iter().chain(tags) {
-        for (end, _) in markup.char_indices().skip(1) {
-            if let Some(beginning) = markup.get(..end)
+/// Whether the model wrote a tool call as text: in a server's markup, or as nothing but JSON.
+pub fn is_written_call(output: &str, is_tool: impl Fn(&str) -> bool) -> bool {
+    let reading = markup::read(output);
+    let json: Value = serde_json::from_str(without_fence(&reading.speech)).unwrap_or_default();
+    let call = json.get(0).unwrap_or(&json);
+    let has_arguments = call.get("arguments").or(call.get("parameters")).is_some();
+    reading.has_written_call || (has_arguments && call["name"].as_str().is_some_and(is_tool))
+}
+
+fn without_fence(text: &str) -> &str {
+    let text = text.trim().trim_matches('`');
+    text.trim_start_matches("json").trim()
+}
+
+/// Holds back an ending of `text` that may yet grow into a pass marker.
+fn strip_unfinished_marker(text: &str) -> &str {
+    for marker in PASS_MARKERS {
+        for (end, _) in marker.char_indices().skip(1) {
+            if let Some(beginning) = marker.get(..end)
                 && let Some(rest) = strip_suffix_ignoring_case(text, beginning)
-                && rest.len() < shortest.len()
             {
-                shortest = rest;
+                return rest;
             }
         }
     }
-    shortest
+    text
 }
 
 fn strip_suffix_ignoring_case<'a>(text: &'a str, suffix: &str) -> Option<&'a str> {
@@ -93,81 +95,6 @@ fn is_pass_marker(line: &str) -> bool {
         .any(|marker| marker.eq_ignore_ascii_case(bare))
 }
 
-/// Removes reasoning, but leaves tags that are quoted as code. It scans once from the left, since
-/// reasoning may hold stray backticks that would mislead a Markdown parser.
-fn strip_reasoning(output: &str, is_partial: bool) -> String {
-    let mut visible = String::new();
-    let mut rest = output;
-    let mut has_reasoned = false;
-
-    while let Some(index) = rest.find(['<', '`', '~']) {
-        let (plain, markup) = rest.split_at(index);
-        visible.push_str(plain);
-        let unindented = visible.trim_end_matches([' ', '\t']);
-        let starts_line = unindented.is_empty() || unindented.ends_with('\n');
-
-        if let Some((inside, close)) = strip_opening_tag(markup) {
-            if let Some((_, after)) = inside.split_once(close) {
-                rest = after;
-                has_reasoned = true;
-                continue;
-            }
-            // In a finished output, an unclosed tag within a line is only being talked about.
-            if starts_line || is_partial {
-                return visible;
-            }
-        } else if !has_reasoned && let Some(after) = strip_closing_tag(markup) {
-            // Some servers put the opening tag in the prompt, so only the closing one arrives.
-            visible.clear();
-            rest = after;
-            has_reasoned = true;
-            continue;
-        }
-
-        rest = skip_literal(markup, starts_line);
-        visible.push_str(markup.strip_suffix(rest).unwrap_or_default());
-    }
-    visible + rest
-}
-
-/// If `text` starts with an opening tag, returns what follows it and the tag that would close it.
-fn strip_opening_tag(text: &str) -> Option<(&str, &'static str)> {
-    for (open, close) in REASONING_TAGS {
-        if let Some(inside) = text.strip_prefix(open) {
-            return Some((inside, close));
-        }
-    }
-    None
-}
-
-fn strip_closing_tag(text: &str) -> Option<&str> {
-    REASONING_TAGS
-        .iter()
-        .find_map(|(_, close)| text.strip_prefix(close))
-}
-
-/// Skips one code span or fenced block, or else only the marks that `text` starts with.
-fn skip_literal(text: &str, starts_line: bool) -> &str {
-    if let Some(after) = text.strip_prefix('<') {
-        return after;
-    }
-    let Some(mark) = text.chars().next() else {
-        return text;
-    };
-    let inside = text.trim_start_matches(mark);
-    let fence = text.strip_suffix(inside).unwrap_or_default();
-    let closed = inside.split_once(fence);
-
-    if starts_line && fence.len() >= MIN_FENCE_CHARS {
-        // A block that is never closed runs to the end.
-        return closed.map_or("", |(_, after)| after);
-    }
-    match closed {
-        Some((code, after)) if mark == '`' && !code.contains('\n') => after,
-        _ => inside,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -197,15 +124,12 @@ mod tests {
     }
 
     #[test]
-    fn text_that_only_mentions_a_tag_or_the_marker_is_kept() {
+    fn text_that_only_mentions_the_marker_is_kept() {
         let outputs = [
             "pass",
             "A bot stays silent by writing (pass).",
             "Write `(pass)`",
             "login (pass)\nlogout (pass)",
-            "Strip `<think>plan</think>` first, in 3~5 lines",
-            "```\n<think>plan</think>\n```\ndone",
-            "Models open with <think> and go on.",
         ];
         for output in outputs {
             assert_eq!(from_complete(output).as_deref(), Some(output));
@@ -222,6 +146,24 @@ mod tests {
                 let shown = from_partial(output.get(..end).unwrap()).unwrap_or_default();
                 assert!(expected.starts_with(&shown), "{shown:?} showed");
             }
+        }
+    }
+
+    #[test]
+    fn bare_json_is_a_call_only_if_it_names_a_tool() {
+        let cases = [
+            (r#"{"name": "terminal", "arguments": {}}"#, true),
+            (
+                "```json\n[{\"name\": \"terminal\", \"parameters\": {}}]\n```",
+                true,
+            ),
+            (r#"{"name": "Li", "arguments": {}}"#, false),
+            (r#"{"name": "terminal"}"#, false),
+            (r#"It takes {"name": "terminal", "arguments": {}}"#, false),
+        ];
+        for (output, expected) in cases {
+            let is_call = is_written_call(output, |name| name == "terminal");
+            assert_eq!(is_call, expected, "{output}");
         }
     }
 }

@@ -42,7 +42,7 @@ impl Services {
     ) -> Self {
         Self {
             store,
-            model_client: ModelClient(clients.clone()),
+            model_client: ModelClient::new(clients.clone()),
             forges: ForgeClients::new(clients),
             audit_log: AuditLog::new(home),
             sandbox,

@@ -81,18 +81,13 @@ impl Agent<'_> {
     }
 }
 
-/// Takes the images out of a history that a provider has refused. Returns whether there were any.
-pub(super) fn strip_images(history: &mut History) -> bool {
-    let mut messages = history.messages().to_vec();
-    let mut had_images = false;
-    for message in &mut messages {
+/// Takes the images out of messages that a provider has refused.
+pub(super) fn strip_images(messages: &mut [Message]) {
+    for message in messages {
         if let Message::User { text, images } = message
             && !images.is_empty()
         {
             *message = Message::user(format!("{text}\n{CANNOT_SEE_IMAGES}"));
-            had_images = true;
         }
     }
-    history.rewrite(messages, history.turn_start());
-    had_images
 }

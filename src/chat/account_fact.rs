@@ -2,6 +2,9 @@
 
 use crate::config::ChatId;
 
+/// What a Feishu app needs to hear a group's messages that do not mention it.
+pub const GROUP_MESSAGES_SCOPE: &str = "im:message.group_msg";
+
 /// One thing that was found out about an account.
 #[derive(Debug, PartialEq)]
 pub enum AccountFact {
@@ -17,6 +20,8 @@ pub enum AccountFact {
     Scopes {
         lacks_needed: Vec<&'static str>,
         lacks_useful: Vec<&'static str>,
+        /// These are optional.
+        lacks_for_documents: Vec<&'static str>,
     },
     /// The account is in this group.
     Member(ChatId),
@@ -32,6 +37,15 @@ pub enum AccountFact {
     Webhook,
     /// A check could not be made, for this reason.
     Unknown(AccountCheck, String),
+}
+
+impl AccountFact {
+    /// Unmentioned messages have arrived, so the app has a scope for them, whatever its name is.
+    pub fn allow_for_heard_group(&mut self) {
+        if let Self::Scopes { lacks_needed, .. } = self {
+            lacks_needed.retain(|scope| *scope != GROUP_MESSAGES_SCOPE);
+        }
+    }
 }
 
 /// A check that can fail without ending the inspection.

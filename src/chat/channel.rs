@@ -14,7 +14,8 @@
 //! - Drop messages that bots wrote, or the bots would answer each other.
 //! - Give every copy of a message the same `key`, whichever account receives it and however often.
 //! - Turn a mention of the receiving account into [`Span::Account`].
-//! - Put code and forwarded text in [`Span::Data`], so that they never count as a command.
+//! - Put code in [`Span::Data`] and others' words in [`Span::Forwarded`], so that they never count
+//!   as a command.
 //! - For a button press, set `message` to `None`, put the button's command in a [`Span::Text`], and
 //!   give each press a `key` of its own.
 //!
@@ -123,6 +124,15 @@ pub trait Channel: Send + Sync {
         Box::pin(std::future::ready(Ok(None)))
     }
 
+    /// Reads a linked document as Markdown, on platforms that have documents.
+    fn fetch_document<'a>(
+        &'a self,
+        _file: &'a File,
+    ) -> BoxFuture<'a, Result<String, DocumentError>> {
+        let error = DocumentError::Other("this platform has no documents".into());
+        Box::pin(std::future::ready(Err(error)))
+    }
+
     /// Fetches a member's name, on platforms whose events do not carry it.
     fn fetch_member_name<'a>(
         &'a self,
@@ -137,6 +147,8 @@ pub trait Channel: Send + Sync {
 pub struct OutgoingMessage<'a> {
     pub place: &'a Place,
     pub reply_to: Option<&'a MessageId>,
+    /// It goes into a thread under `reply_to`, if the platform has such threads.
+    pub in_thread: bool,
     pub content: &'a RenderedMessage,
     /// The same for every attempt at this content.
     pub idempotency_key: &'a str,
@@ -162,6 +174,17 @@ pub enum SendError {
     Refused(RefusalKind, String),
 }
 
+/// Why a linked document cannot be read. The words are for a bot.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum DocumentError {
+    #[error("the app has not been let into it. Its owner clicks … → More → Add Document App")]
+    NoAccess,
+    #[error("the app lacks the scope {0}")]
+    NoScope(&'static str),
+    #[error("{0}")]
+    Other(String),
+}
+
 /// What the platform objects to, which tells the outbox what to change.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RefusalKind {
@@ -169,6 +192,10 @@ pub enum RefusalKind {
     TooLong,
     /// The markup or the words are not accepted. The outbox tries plain text.
     Content,
+    /// The tenant's audit found an e-mail address or a phone number. The outbox masks those.
+    ContactDetails,
+    /// The chat takes no message of this type. The outbox tries plain text, and then no reply.
+    MessageType,
     /// The message or topic that it answers is gone. The outbox sends without it.
     Target,
     /// The account is no member of the chat. The outbox tries the one that heard the message.

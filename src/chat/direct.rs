@@ -52,6 +52,7 @@ async fn send_once(
     let message = OutgoingMessage {
         place,
         reply_to: None,
+        in_thread: false,
         content: &content,
         idempotency_key,
     };

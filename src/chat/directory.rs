@@ -2,6 +2,7 @@
 //! their direct chats, and the content of quoted messages. The platform is asked once, and the
 //! answer is stored.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,7 @@ use tokio::time::timeout;
 use super::channel::SendFuture;
 use super::{Chats, File, MessageId, Person, Place, Quote, Span};
 use crate::base::secret::redact;
-use crate::base::text::truncate_end;
+use crate::base::text::{truncate_end, truncate_middle};
 use crate::base::time::{DAY, HOUR, Timestamp};
 use crate::config::{AccountId, BotId, ChatId, PersonId, Platform, TaskId};
 use crate::store::{Collection, Commit, Key, Result, Store, Transaction};
@@ -25,7 +26,12 @@ const MESSAGE_TTL: Duration = DAY.saturating_mul(30);
 const NAME_TTL: Duration = DAY.saturating_mul(7);
 const MISSING_NAME_TTL: Duration = HOUR;
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
-const MAX_QUOTE_CHARS: usize = 4000;
+/// A whole message of Telegram's fits, with its links.
+const MAX_QUOTE_CHARS: usize = 6000;
+/// For a message that had to be fetched, such as an alert or a merged forward.
+const MAX_FETCHED_CHARS: usize = 32_000;
+/// How many speakers of a merged forward are looked up by name.
+const MAX_SPEAKER_LOOKUPS: usize = 10;
 const MAX_NAME_CHARS: usize = 48;
 /// How much of a person's id stands in for a name that is unknown.
 const ID_SUFFIX_CHARS: usize = 4;
@@ -145,6 +151,25 @@ impl Place {
         Ok(())
     }
 
+    /// The card of a task, if this is the thread under it.
+    pub async fn task_card_above(&self, store: &Store) -> Result<Option<QuotableMessage>> {
+        let Some(topic) = &self.topic else {
+            return Ok(None);
+        };
+        let root = Quote::of(MessageId::shared(&topic.root));
+        let card = QuotableMessage::load(store, self, &root).await?;
+        Ok(card.filter(|card| card.task.is_some()))
+    }
+
+    /// Where a task that is asked for here reports. One task's thread is no place for another.
+    pub async fn for_new_task(&self, store: &Store) -> Result<Self> {
+        let mut place = self.clone();
+        if self.task_card_above(store).await?.is_some() {
+            place.topic = None;
+        }
+        Ok(place)
+    }
+
     /// The direct chat between `person` and the account `via`. Once they have written there, it has
     /// the chat's real id, so that their stops and replies belong to the same conversation.
     pub async fn direct_with(store: &Store, person: &PersonId, via: &AccountId) -> Result<Self> {
@@ -161,6 +186,7 @@ impl Quote {
     pub fn sanitized(self) -> Self {
         Self {
             text: self.text.as_deref().map(sanitize),
+            highlight: self.highlight.as_deref().map(sanitize),
             ..self
         }
     }
@@ -191,19 +217,41 @@ impl Chats {
         let Some(connection) = snapshot.connection(&place.via) else {
             return Ok(None);
         };
-        let Some(spans) = try_lookup(connection.channel.fetch_message(&quote.message)).await else {
+        let Some(mut spans) = try_lookup(connection.channel.fetch_message(&quote.message)).await
+        else {
             return Ok(None);
         };
+        self.name_speakers(place, &mut spans).await?;
         let text: String = spans.iter().map(ToString::to_string).collect();
         let fetched = QuotableMessage {
+            text: truncate_middle(redact(&text).trim(), MAX_FETCHED_CHARS),
             files: Span::files(&spans),
-            ..QuotableMessage::new(None, &text)
+            ..QuotableMessage::new(None, "")
         };
 
         let mut commit = Commit::default();
         fetched.record(&mut commit, &place.chat, &quote.message);
         self.store.commit(commit).await?;
         Ok(Some(fetched))
+    }
+
+    async fn name_speakers(&self, place: &Place, spans: &mut [Span]) -> Result<()> {
+        let mut names: HashMap<PersonId, String> = HashMap::new();
+        for span in spans {
+            let Span::Person(person @ Person { name: None, .. }) = span else {
+                continue;
+            };
+            let name = match names.get(&person.id) {
+                Some(known) => known.clone(),
+                None if names.len() < MAX_SPEAKER_LOOKUPS => {
+                    self.display_name(place, person).await?
+                }
+                None => placeholder_name(&person.id),
+            };
+            names.insert(person.id.clone(), name.clone());
+            person.name = Some(name);
+        }
+        Ok(())
     }
 
     /// A person's name, short and on one line. If it is unknown, the end of their id stands in.

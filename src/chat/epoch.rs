@@ -55,7 +55,7 @@ struct ChatEpoch {
 }
 
 /// The epochs under which some work began. The work is void once they have risen.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EpochSnapshot {
     fleet: u64,
     chat: u64,

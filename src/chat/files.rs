@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Chats, File, Place};
+use super::{Chats, DocumentError, File, Place};
 use crate::base::random;
 
 /// Telegram lets a bot download no more. It applies to all platforms, and to sending too, so that
@@ -26,6 +26,21 @@ pub fn image_type(bytes: &[u8]) -> Option<&'static str> {
 }
 
 impl Chats {
+    /// A document may change at any time, so it is read anew whenever it is needed.
+    pub async fn fetch_document(
+        &self,
+        place: &Place,
+        file: &File,
+    ) -> Result<String, DocumentError> {
+        let snapshot = self.snapshot();
+        let Some(connection) = snapshot.connection(&place.via) else {
+            return Err(DocumentError::Other(
+                "the account that received it is gone".into(),
+            ));
+        };
+        connection.channel.fetch_document(file).await
+    }
+
     /// Returns the file's path and content, and downloads it first if need be. The error is a
     /// reason for the bot to pass on.
     pub async fn fetch_file(

@@ -46,8 +46,8 @@ pub(super) async fn receive_all<Tag>(
     let mut by_chat: HashMap<ChatId, Vec<(Tag, Event)>> = HashMap::new();
     for (tag, event) in events {
         let chat = match &event {
-            Event::Message(incoming) => &incoming.place.chat,
-            Event::ChatMoved { to, .. } => to,
+            Event::Message(incoming) | Event::Anonymous(incoming) => &incoming.place.chat,
+            Event::Recalled { chat, .. } | Event::ChatMoved { to: chat, .. } => chat,
         };
         by_chat.entry(chat.clone()).or_default().push((tag, event));
     }

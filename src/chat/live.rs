@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::cards::RenderedMessage;
@@ -42,6 +42,15 @@ fn interval_after(updates: u32) -> Duration {
     interval.min(MAX_UPDATE_INTERVAL)
 }
 
+/// Sleeps for `wait`, but only for `min_wait` once `is_alarmed`.
+async fn sleep_unless_alarmed(min_wait: Duration, wait: Duration, is_alarmed: impl Fn() -> bool) {
+    let due = Instant::now() + wait;
+    sleep(min_wait).await;
+    while Instant::now() < due && !is_alarmed() {
+        sleep_until(due.min(Instant::now() + POLL_INTERVAL)).await;
+    }
+}
+
 impl LiveCard<'_> {
     fn key(&self) -> Key<LiveMessage> {
         LIVE_MESSAGES.key(self.turn)
@@ -49,10 +58,13 @@ impl LiveCard<'_> {
 
     /// Shows what `progress` returns until `done` is cancelled. A call in flight is awaited, so
     /// that it cannot overwrite the final card.
+    ///
+    /// Updates grow rare, but one is made at once when `alarm` gives a new value.
     pub async fn run(
         &self,
         chats: &Chats,
         progress: impl Fn() -> Option<Card>,
+        alarm: impl Fn() -> Option<u32>,
         done: &CancellationToken,
     ) -> Result<Option<LiveMessage>> {
         let key = self.key();
@@ -60,14 +72,23 @@ impl LiveCard<'_> {
         let mut wait = FIRST_SHOWN_AFTER;
         let mut updates = 0;
         let mut shown = None;
-        while done.run_until_cancelled(sleep(wait)).await.is_some() {
+        let mut min_wait = wait;
+        let mut known_alarm = None;
+        loop {
+            let due = sleep_unless_alarmed(min_wait, wait, || alarm() > known_alarm);
+            if done.run_until_cancelled(due).await.is_none() {
+                break;
+            }
+            known_alarm = alarm();
+            min_wait = POLL_INTERVAL;
             let Some(card) = progress().filter(|card| shown.as_ref() != Some(card)) else {
                 wait = POLL_INTERVAL;
                 continue;
             };
             wait = match self.show(chats, &card, &mut live).await {
-                Ok(Some(min_wait)) => {
+                Ok(Some(asked_for)) => {
                     updates += 1;
+                    min_wait = asked_for.max(MIN_UPDATE_INTERVAL);
                     shown = if live.is_some() { Some(card) } else { None };
                     interval_after(updates).max(min_wait)
                 }
@@ -133,6 +154,11 @@ impl LiveCard<'_> {
                 .err(),
             None => self.send(chats, connection, card, &content, live).await?,
         };
+        if let Some(live) = live
+            && error.is_none()
+        {
+            live.shown = content.source;
+        }
         if let Some(error) = error {
             tracing::debug!(%error, "a progress update was lost");
             if let SendError::RetryAfter(wait) = error {
@@ -155,6 +181,7 @@ impl LiveCard<'_> {
             account: connection.account.id.clone(),
             idempotency_key: format!("{}-live", self.turn),
             message: None,
+            shown: String::new(),
         };
         // It is stored first, so that after a crash the same key finds the card again.
         self.save(chats, card, &pending).await?;
@@ -162,6 +189,7 @@ impl LiveCard<'_> {
         let message = OutgoingMessage {
             place: self.place,
             reply_to: self.reply_to,
+            in_thread: false,
             content,
             idempotency_key: &pending.idempotency_key,
         };
@@ -214,5 +242,15 @@ mod tests {
                 1, 4, 9, 15, 25, 41, 63, 98, 149, 209, 269, 329, 389, 449, 509, 569
             ]
         );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_alarm_cuts_a_long_wait_short() {
+        for (alarm_after, expected) in [(0, 3), (20, 20), (99, 60)] {
+            let began = Instant::now();
+            let is_alarmed = || began.elapsed().as_secs() >= alarm_after;
+            sleep_unless_alarmed(MIN_UPDATE_INTERVAL, MINUTE, is_alarmed).await;
+            assert_eq!(began.elapsed().as_secs(), expected);
+        }
     }
 }

@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::WrittenAt;
+use super::{EpochSnapshot, WrittenAt};
+use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::config::{AccountId, ChatId, PersonId, Platform};
 
@@ -140,12 +141,15 @@ impl Person {
 }
 
 /// A piece of a message.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Span {
     /// The person's own words. Only these can hold a command, a stop word or a typed name.
     Text(String),
-    /// Code, a link or forwarded text. The bots read it, but it never counts as a command.
+    /// Code or a link. The bots read it, but it never counts as a command.
     Data(String),
+    /// Like `Data`, but written by somebody else.
+    Forwarded(String),
     /// A native mention of one of the fleet's accounts.
     Account(AccountId),
     /// A native mention of a bot by its display name. It may be one of ours.
@@ -161,8 +165,8 @@ pub enum Span {
     Attachment(String),
 }
 
-/// An image or file in a message. It is fetched only when a bot's turn needs it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Something that a message holds or links. It is fetched only when a bot's turn needs it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct File {
     /// The id of the message that holds it.
     pub message: String,
@@ -171,9 +175,31 @@ pub struct File {
     /// `None` for an image that was sent as a photo, and not as a file.
     pub name: Option<String>,
     pub size: Option<u64>,
+    #[serde(default)]
+    pub kind: FileKind,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FileKind {
+    /// An image or a file.
+    #[default]
+    Upload,
+    Voice {
+        /// The platform's own, if it made one.
+        transcript: Option<String>,
+    },
+    /// Several messages that were forwarded as one.
+    Forward,
+    /// A link to a document on the platform. The file's name is the link.
+    Document,
 }
 
 impl Span {
+    pub fn is_voice(&self) -> bool {
+        matches!(self, Self::File(file) if matches!(file.kind, FileKind::Voice { .. }))
+    }
+
     pub fn files(spans: &[Self]) -> Vec<File> {
         let mut files = Vec::new();
         for span in spans {
@@ -189,7 +215,9 @@ impl Span {
 impl fmt::Display for Span {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Text(text) | Self::Data(text) => formatter.write_str(text),
+            Self::Text(text) | Self::Data(text) | Self::Forwarded(text) => {
+                formatter.write_str(text)
+            }
             Self::Account(_) => Ok(()),
             Self::Bot(name) | Self::Handle(name) => write!(formatter, "@{name}"),
             Self::Person(person) => {
@@ -198,10 +226,14 @@ impl fmt::Display for Span {
             }
             Self::Everyone => formatter.write_str("@everyone"),
             Self::Sticker => formatter.write_str("[sticker]"),
-            Self::File(File {
-                name: Some(name), ..
-            }) => write!(formatter, "[file {name}]"),
-            Self::File(_) => formatter.write_str("[image]"),
+            Self::File(file) => match (&file.kind, &file.name) {
+                (FileKind::Upload, Some(name)) => write!(formatter, "[file {name}]"),
+                (FileKind::Upload, None) => formatter.write_str("[image]"),
+                (FileKind::Voice { .. }, _) => formatter.write_str("[voice message]"),
+                (FileKind::Forward, _) => formatter.write_str("[forwarded messages]"),
+                // Its link is in the text.
+                (FileKind::Document, _) => Ok(()),
+            },
             Self::Attachment(kind) => {
                 write!(formatter, "[attached, but not readable here: {kind}]")
             }
@@ -219,10 +251,38 @@ pub struct Quote {
     pub files: Vec<File>,
     /// It is quoted only because it opened the topic, and not by the person's choice.
     pub is_root: bool,
+    /// The part of it that the person selected.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub highlight: Option<String>,
+}
+
+impl Quote {
+    /// A quote of which only the message's id is known.
+    pub fn of(message: MessageId) -> Self {
+        Self {
+            message,
+            author: None,
+            text: None,
+            files: Vec::new(),
+            is_root: false,
+            highlight: None,
+        }
+    }
+}
+
+/// A platform's sign that a message is only a part of what was sent.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sequel {
+    Album,
+    /// The text is so long that a client may have split it at a line's end.
+    NextLine,
+    /// The text has the greatest length that there is, so it may go on within a word.
+    SameLine,
 }
 
 /// A person's message, or their press of a button, which counts as typing its command.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Incoming {
     /// The same for every copy and redelivery of it within its chat.
     pub key: String,
@@ -233,9 +293,46 @@ pub struct Incoming {
     pub sent: Timestamp,
     pub spans: Vec<Span>,
     pub quote: Option<Quote>,
+    pub sequel: Option<Sequel>,
+    /// Set if this is a new version of the message with the same `key`.
+    pub edited: Option<Timestamp>,
+    /// Set once it has waited for its other parts: the epochs under which the first one arrived.
+    pub held_under: Option<EpochSnapshot>,
 }
 
 impl Incoming {
+    /// One that was sent just now, and quotes nothing.
+    pub fn new(
+        key: String,
+        message: Option<MessageId>,
+        place: Place,
+        sender: Person,
+        spans: Vec<Span>,
+    ) -> Self {
+        Self {
+            key,
+            message,
+            place,
+            sender,
+            sent: Timestamp::now(),
+            spans,
+            quote: None,
+            sequel: None,
+            edited: None,
+            held_under: None,
+        }
+    }
+
+    /// Names the trigger of the turns that answer the message with this `key`.
+    pub fn trigger_id(key: &str) -> String {
+        random::fingerprint(key)
+    }
+
+    /// The `key` of an edit in a chat where each account numbers messages differently.
+    pub fn local_key(account: &AccountId, message: &str) -> String {
+        format!("{}#{message}", account.raw())
+    }
+
     pub fn is_button_press(&self) -> bool {
         self.message.is_none()
     }
@@ -257,6 +354,13 @@ impl Incoming {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     Message(Box<Incoming>),
+    /// A message whose sender hides behind the group or a channel. Its `sender` is a stand-in.
+    Anonymous(Box<Incoming>),
+    /// The message with this key was taken back.
+    Recalled {
+        chat: ChatId,
+        key: String,
+    },
     /// The platform has given a chat a new id, as when a Telegram group becomes a supergroup.
     ChatMoved {
         from: ChatId,

@@ -42,6 +42,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::cards::CardRenderer;
 pub use self::cards::{Card, Layout, Text, Tone};
 use self::channel::Channel;
+pub use self::channel::DocumentError;
 use self::connection::Connection;
 pub use self::console::ConsoleChannel;
 pub use self::directory::{Contact, QuotableMessage};
@@ -52,7 +53,9 @@ pub use self::health::{AccountHealth, ConnectionState};
 pub use self::inbox::{EventSink, Receipt};
 pub use self::live::LiveCard;
 pub use self::live_message::LiveMessage;
-pub use self::message::{Event, File, Incoming, MessageId, Person, Place, Quote, Span, Topic};
+pub use self::message::{
+    Event, File, FileKind, Incoming, MessageId, Person, Place, Quote, Sequel, Span, Topic,
+};
 use self::pacer::Pacer;
 pub use self::written::WrittenAt;
 use crate::base::http::HttpClients;

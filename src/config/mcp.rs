@@ -47,7 +47,11 @@ pub enum McpTransport {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Table {
+    /// Servers' READMEs name the transport, which `command` or `url` says already.
+    #[serde(rename = "type")]
+    kind: Option<String>,
     command: Option<CommandLine>,
+    args: Option<Vec<String>>,
     #[serde(default)]
     env: BTreeMap<String, String>,
     url: Option<String>,
@@ -98,21 +102,41 @@ fn check_server(source: &Source, name: String, table: Table) -> Result<McpServer
     let seconds = table.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
     let timeout = source.check_seconds(format!("{key}.timeout"), seconds, MAX_TIMEOUT_SECONDS)?;
 
+    if table
+        .kind
+        .is_some_and(|kind| kind.eq_ignore_ascii_case("sse"))
+    {
+        let problem = "this older transport is not spoken; give the server's streamable HTTP `url`, \
+                       which mostly ends in /mcp";
+        return Err(source.error(format!("{key}.type"), problem));
+    }
+
     let transport = match (table.command, table.url) {
         (Some(command), None) if table.headers.is_empty() && table.proxy.is_none() => {
-            let (program, arguments) =
+            let command = match command {
+                // Beside `args`, a path may have spaces in it.
+                CommandLine::Line(path)
+                    if table.args.is_some() && source.resolve_path(&path).is_file() =>
+                {
+                    CommandLine::Words(vec![path])
+                }
+                command => command,
+            };
+            let (program, mut arguments) =
                 command.split(source, format!("{key}.command"), "uvx mcp-server-time")?;
+            arguments.extend(table.args.unwrap_or_default());
             McpTransport::Stdio {
                 program,
                 arguments,
                 env: secrets::redact_credentials(table.env),
             }
         }
-        (None, Some(url)) if table.env.is_empty() => {
+        (None, Some(url)) if table.env.is_empty() && table.args.is_none() => {
             check_http(source, &key, &url, table.headers, table.proxy)?
         }
         _ => {
-            let fix = "give either `command` with `env`, or `url` with `headers` and `proxy`";
+            let fix =
+                "give either `command` with `args` and `env`, or `url` with `headers` and `proxy`";
             return Err(source.error(key, fix));
         }
     };
@@ -171,6 +195,7 @@ mod tests {
     fn both_kinds_are_read_and_only_credentials_are_redacted() {
         let text = r#"[mcp.a]
             command = "run 'two words'"
+            args = ["and two"]
             env = { API_KEY = "mcp-env-value", ZONE = "Asia/Shanghai" }
             [mcp.b]
             url = "https://mcp.example/mcp/?apiKey=mcp-query-value"
@@ -185,8 +210,8 @@ mod tests {
             panic!()
         };
         assert_eq!(
-            [program, &arguments[0], &env[0].0],
-            ["run", "two words", "API_KEY"]
+            [program, &arguments[0], &arguments[1], &env[0].0],
+            ["run", "two words", "and two", "API_KEY"]
         );
         let redacted =
             secret::redact("mcp-env-value mcp-query-value mcp-header-value Asia/Shanghai");
@@ -199,6 +224,8 @@ mod tests {
             ("[mcp.a]\ntimeout = 5", "give either"),
             ("[mcp.a]\ncommand = 'x'\nurl = 'http://h'", "give either"),
             ("[mcp.a]\ncommand = 'x \"'", "mcp.a.command"),
+            ("[mcp.a]\nurl = 'http://h'\nargs = []", "give either"),
+            ("[mcp.a]\nurl = 'http://h'\ntype = 'sse'", "mcp.a.type"),
             ("[mcp.a]\ncommand = []", "mcp.a.command"),
             ("[mcp.a]\ncommand = 'x'\ntimeout = 0", "mcp.a.timeout"),
             ("[mcp.a]\nurl = 'ftp://h'", "mcp.a.url"),

@@ -82,7 +82,7 @@ pub use self::mcp::{McpServer, McpTransport};
 #[cfg(test)]
 pub use self::model::tests::test_model;
 pub use self::model::{
-    Api, Model, Models, Vendor, is_same_server, provider_from_env, provider_presets,
+    Api, Model, Models, Prices, Vendor, is_same_server, provider_from_env, provider_presets,
 };
 pub use self::network::{HostRule, Network, canonical_host, is_local_or_metadata_address};
 pub use self::profile::{Appearance, Profile, Profiles, TEAM_MENTIONS, TRIO};
@@ -191,6 +191,12 @@ impl Config {
 
     pub fn forge(&self, name: &str) -> Option<&Arc<Forge>> {
         self.forges.iter().find(|forge| forge.name == name)
+    }
+
+    pub fn log_skill_problems(&self) {
+        for problem in self.profiles.skill_problems() {
+            tracing::warn!("a skill is left out: {problem}");
+        }
     }
 
     pub fn project(&self, name: &str) -> Option<&Arc<Project>> {

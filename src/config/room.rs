@@ -26,6 +26,8 @@ pub struct Room {
     pub caps: DiscussionCaps,
     /// Whether everyone in the group counts as a member.
     pub open: bool,
+    /// Whether a task's steps go into a thread under its card.
+    pub threads: bool,
     /// The workflow of a task that names none.
     pub workflow: Option<String>,
     /// Who holds each role, overriding the profiles.
@@ -41,6 +43,7 @@ impl Room {
             listen: ListenMode::Leads,
             caps: DiscussionCaps::default(),
             open: false,
+            threads: false,
             workflow: None,
             roles: BTreeMap::new(),
         }
@@ -99,6 +102,8 @@ pub(super) struct Table {
     max_messages: Option<u32>,
     #[serde(default)]
     open: bool,
+    #[serde(default)]
+    threads: bool,
     workflow: Option<String>,
     #[serde(default)]
     roles: BTreeMap<String, String>,
@@ -139,6 +144,7 @@ fn check_room(source: &Source, name: &str, table: Table, context: &Context) -> R
     let bots = context.check_bots(source, &key("bots"), table.bots)?;
     let mut room = Room::new(name.into(), bots);
     room.open = table.open;
+    room.threads = table.threads;
 
     for project in OneOrMany::list(table.project) {
         let project = context

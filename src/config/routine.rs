@@ -275,7 +275,7 @@ mod tests {
         let cases = [
             (
                 ROUTINE.replace("every 1h", "hourly"),
-                "`routines[0].schedule`: not a schedule. Write it like \"0 9 * * 1\"",
+                "`routines[0].schedule`: not a schedule. Write it like \"weekdays at 9am\"",
             ),
             (
                 ROUTINE.replace("'A'", "'b_codr'"),

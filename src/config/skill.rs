@@ -1,7 +1,7 @@
 //! Finds a bot's skills, which are folders with a `SKILL.md`. Only the name and the description are
 //! kept; a bot reads the rest on demand.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
@@ -13,7 +13,12 @@ use crate::base::text::truncate_end;
 
 pub const MAX_SKILLS: usize = 200;
 const MAX_NAME_CHARS: usize = 64;
-const MAX_DESCRIPTION_CHARS: usize = 200;
+/// Twice what the Agent Skills specification allows.
+const MAX_DESCRIPTION_CHARS: usize = 2048;
+const MAX_DEPTH: usize = 8;
+const MAX_FOLDERS: usize = 10_000;
+/// A skill's scripts may have these, with other people's skills in them.
+const PACKAGE_FOLDERS: [&str; 3] = ["node_modules", "venv", "__pycache__"];
 const SKILL_FILE: &str = "SKILL.md";
 
 /// Instructions for one kind of job, which a bot reads when it needs them.
@@ -41,24 +46,37 @@ impl Skill {
     }
 }
 
-/// The built-in skills and those in `roots`. A later root overrides an earlier one.
-pub(super) fn load(roots: &[PathBuf]) -> Result<Vec<Skill>, Error> {
+/// The built-in skills and those in `roots`. A later root overrides an earlier one. Also returns
+/// why any were left out, which does not keep the others from working.
+pub(super) fn load(roots: &[PathBuf]) -> (Vec<Skill>, Vec<Error>) {
     let mut skills = BTreeMap::new();
     for skill in built_in_skills() {
         skills.insert(skill.name.clone(), skill);
     }
+    let mut problems = Vec::new();
     for root in roots {
-        for folder in skill_folders(root) {
-            let text = files::read_prose(&folder.join(SKILL_FILE))?;
-            let skill = parse(&text, folder);
-            skills.insert(skill.name.clone(), skill);
-        }
-        if skills.len() > MAX_SKILLS {
-            let problem = format!("a bot may have {MAX_SKILLS} skills; remove some");
-            return Err(Error::of_file(root, problem));
+        let mut names = HashSet::new();
+        for folder in skill_folders(root, &mut problems) {
+            let file = folder.join(SKILL_FILE);
+            let skill = match files::read_prose(&file) {
+                Ok(text) => parse(&text, folder),
+                Err(error) => {
+                    problems.push(error);
+                    continue;
+                }
+            };
+            if !names.insert(skill.name.clone()) {
+                let problem = format!("another skill is called {} too; rename one", skill.name);
+                problems.push(Error::of_file(&file, problem));
+            } else if skills.len() >= MAX_SKILLS && !skills.contains_key(&skill.name) {
+                let problem = format!("a bot may have {MAX_SKILLS} skills; remove some");
+                problems.push(Error::of_file(&file, problem));
+            } else {
+                skills.insert(skill.name.clone(), skill);
+            }
         }
     }
-    Ok(skills.into_values().collect())
+    (skills.into_values().collect(), problems)
 }
 
 fn built_in_skills() -> Vec<Skill> {
@@ -79,15 +97,29 @@ fn built_in_skills() -> Vec<Skill> {
     skills
 }
 
-/// The skills directly in `root`, and those within a category's folder.
-fn skill_folders(root: &Path) -> Vec<PathBuf> {
-    let is_skill = |folder: &PathBuf| folder.join(SKILL_FILE).is_file();
+/// The folders below `root` that have a `SKILL.md`, the nearest first. People link skills in, so
+/// links are followed, each once.
+fn skill_folders(root: &Path, problems: &mut Vec<Error>) -> Vec<PathBuf> {
     let mut found = Vec::new();
-    for folder in subfolders(root) {
-        if is_skill(&folder) {
-            found.push(folder);
-        } else {
-            found.extend(subfolders(&folder).into_iter().filter(is_skill));
+    let mut visited = HashSet::new();
+    let mut waiting = VecDeque::from([(root.to_owned(), 0)]);
+    while let Some((parent, depth)) = waiting.pop_front() {
+        for folder in subfolders(&parent) {
+            if depth == MAX_DEPTH || visited.len() == MAX_FOLDERS {
+                let problem = format!(
+                    "skills are looked for {MAX_DEPTH} folders deep and in {MAX_FOLDERS} folders, \
+                     so not in here; move them up"
+                );
+                problems.push(Error::of_file(&parent, problem));
+                return found;
+            }
+            if !visited.insert(folder.clone()) {
+                continue;
+            }
+            if folder.join(SKILL_FILE).symlink_metadata().is_ok() {
+                found.push(folder.clone());
+            }
+            waiting.push_back((folder, depth + 1));
         }
     }
     found
@@ -97,6 +129,7 @@ fn subfolders(root: &Path) -> Vec<PathBuf> {
     let mut folders: Vec<_> = files::list_folder(root)
         .into_iter()
         .filter(|path| !files::is_hidden(path))
+        .filter(|path| !PACKAGE_FOLDERS.contains(&files::name_of(path).as_str()))
         .filter_map(|path| path.canonicalize().ok())
         .filter(|path| path.is_dir())
         .collect();

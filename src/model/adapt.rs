@@ -3,6 +3,7 @@
 //! How a message is adapted never depends on what comes after its tool results. A longer
 //! conversation therefore begins as the shorter one did, which providers' caches need.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use serde::Serialize;
@@ -10,7 +11,10 @@ use serde_json::{Map, Value};
 
 use super::body::RequestBody;
 use super::images::{EncodedImage, EncodedImages};
-use super::{AssistantMessage, Message, Request, ToolCall, ToolSpec, answer, to_raw_json};
+use super::quirks::Quirks;
+use super::{
+    AssistantMessage, Message, Request, ToolCall, ToolSpec, answer, markup, schema, to_raw_json,
+};
 use crate::base::random::fingerprint;
 use crate::config::{Api, Model};
 
@@ -24,7 +28,8 @@ const NO_RESULT: &str = "This call has no result.";
 pub struct AdaptedRequest<'a> {
     pub model: &'a Model,
     pub system: &'a str,
-    pub tools: &'a [&'a ToolSpec],
+    pub quirks: Quirks,
+    tools: &'a [&'a ToolSpec],
     pub messages: Vec<AdaptedMessage<'a>>,
 }
 
@@ -40,7 +45,7 @@ pub enum AdaptedMessage<'a> {
 /// An earlier answer of this model or of another, with the results of its tool calls.
 pub struct AdaptedAnswer<'a> {
     /// Blank only if there are calls.
-    pub text: &'a str,
+    pub text: Cow<'a, str>,
     /// With ids that the provider accepts, and arguments that are a JSON object.
     pub calls: Vec<ToolCall>,
     /// One for each call, in their order.
@@ -78,9 +83,27 @@ impl<'a> AdaptedRequest<'a> {
         Self {
             model,
             system: request.system,
+            quirks: Quirks::known_of(model),
             tools: request.tools,
             messages,
         }
+    }
+
+    /// The tools, with schemas that the provider accepts.
+    pub fn tools(&self) -> Vec<Cow<'a, ToolSpec>> {
+        let mut tools: Vec<_> = self.tools.iter().map(|spec| Cow::Borrowed(*spec)).collect();
+        if self.quirks.needs_plain_schemas {
+            for tool in &mut tools {
+                tool.to_mut().parameters = schema::to_plain(&tool.parameters.to_value()).into();
+            }
+        }
+        tools
+    }
+
+    pub fn has_bare_calls(&self) -> bool {
+        self.messages.iter().any(|message| {
+            matches!(message, AdaptedMessage::Assistant(answer) if answer.text.trim().is_empty())
+        })
     }
 
     /// Treats every answer as another model's. Returns whether that changed anything.
@@ -180,12 +203,13 @@ fn adapt_answer<'a>(
         });
     }
 
-    let mut text = answer.text.as_str();
+    // MiniMax reasons inside its text and wants that back. Another model would take it for speech.
+    let mut text = Cow::from(&answer.text);
     if !is_own {
-        text = without_reasoning(text);
+        text = markup::read(&text).speech.trim_start().to_owned().into();
     }
-    if calls.is_empty() {
-        text = non_blank(text);
+    if calls.is_empty() && text.trim().is_empty() {
+        text = EMPTY_TEXT.into();
     }
     AdaptedAnswer {
         text,
@@ -237,14 +261,4 @@ fn acceptable_arguments(call: &ToolCall) -> String {
         Ok(Value::Object(_)) => call.arguments.clone(),
         _ => "{}".into(),
     }
-}
-
-/// MiniMax reasons inside its text and wants that back. Another model would take it for speech.
-fn without_reasoning(text: &str) -> &str {
-    let Some(inside) = text.trim_start().strip_prefix("<think>") else {
-        return text;
-    };
-    inside
-        .split_once("</think>")
-        .map_or("", |(_, after)| after.trim_start())
 }

@@ -41,7 +41,7 @@ impl AnswerSize {
 }
 
 /// Identifies a model. Its name is not enough: after a reload that may stand for another provider.
-fn origin(model: &Model) -> String {
+pub fn origin(model: &Model) -> String {
     random::fingerprint(&format!(
         "{} {}{} {}",
         model.name,
@@ -100,11 +100,18 @@ pub fn openai_usage(usage: &Value) -> Option<Usage> {
         "/cached_tokens",
     ]);
     let cached = cached.unwrap_or(0).min(input);
+    let cache_written = largest_at(&[
+        "/prompt_tokens_details/cache_write_tokens",
+        "/prompt_tokens_details/cache_creation_input_tokens",
+        "/input_tokens_details/cache_write_tokens",
+        "/cache_creation_input_tokens",
+    ]);
 
     // Some providers count reasoning only in the total.
     Some(Usage {
         input: input - cached,
         cached,
+        cache_written: cache_written.unwrap_or(0).min(input - cached),
         output: output.max(total.unwrap_or(0).saturating_sub(input)),
     })
 }

@@ -1,16 +1,19 @@
 //! Calls a model, with retries for the failures that may pass, and then its fallback.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
+use super::ModelErrorKind::{CutOff, Overflow};
 use super::adapt::AdaptedRequest;
 use super::images::EncodedImages;
+use super::quirks::Quirks;
 use super::transport::exchange;
 use super::{
-    Completion, Delta, DeltaHandler, Error, Message, ModelErrorKind, Request, anthropic,
+    Completion, Delta, DeltaHandler, Error, Message, ModelErrorKind, Request, answer, anthropic,
     chat_completions, responses,
 };
-use crate::base::backoff;
 use crate::base::http::HttpClients;
+use crate::base::{backoff, lock};
 use crate::config::{Api, Model, Models};
 
 const MAX_TRIES: u32 = 3;
@@ -18,9 +21,20 @@ const MAX_TRIES: u32 = 3;
 const MAX_TRIES_WHEN_THROTTLED: u32 = 8;
 
 /// The client for all models.
-pub struct ModelClient(pub Arc<HttpClients>);
+pub struct ModelClient {
+    pub(super) clients: Arc<HttpClients>,
+    /// By a model's origin, the quirks with which a refused request went through.
+    learned_quirks: Mutex<HashMap<String, Quirks>>,
+}
 
 impl ModelClient {
+    pub fn new(clients: Arc<HttpClients>) -> Self {
+        Self {
+            clients,
+            learned_quirks: Mutex::default(),
+        }
+    }
+
     /// Asks `model`, and if that fails, its configured fallback. The answer names the model that
     /// gave it.
     pub async fn complete(
@@ -35,7 +49,8 @@ impl ModelClient {
             return script(request).await;
         }
         let error = match self.call_with_retries(model, request, on_delta).await {
-            Err(error) if error.kind != ModelErrorKind::Overflow => error,
+            // The caller mends these two, by sending less or by asking for less.
+            Err(error) if !matches!(error.kind, Overflow | CutOff) => error,
             outcome => return outcome,
         };
         let Some(fallback) = models.fallback_of(model) else {
@@ -50,6 +65,9 @@ impl ModelClient {
 
     /// Checks that `model` answers at all, with one try and no fallback.
     pub async fn probe(&self, model: &Model) -> Result<(), Error> {
+        if model.is_for_speech() {
+            return self.probe_speech(model).await;
+        }
         let request = Request {
             system: "Reply with one word.",
             messages: &[Message::user("Hello")],
@@ -69,12 +87,21 @@ impl ModelClient {
     ) -> Result<Completion, Error> {
         let images = EncodedImages::read(model, request.messages).await;
         let mut request = AdaptedRequest::new(model, request, &images);
+        if let Some(learned) = lock(&self.learned_quirks).get(&answer::origin(model)) {
+            request.quirks = *learned;
+        }
+        let first_quirks = request.quirks;
         let mut tries = 0;
         loop {
             tries += 1;
             on_delta(Delta::Begin(model));
             let error = match self.call_once(&request, on_delta).await {
-                Ok(completion) => return Ok(completion),
+                Ok(completion) => {
+                    if request.quirks != first_quirks {
+                        lock(&self.learned_quirks).insert(answer::origin(model), request.quirks);
+                    }
+                    return Ok(completion);
+                }
                 Err(error) => Error {
                     model: model.name.clone(),
                     ..error
@@ -96,6 +123,13 @@ impl ModelClient {
                     continue;
                 }
             }
+            let quirks = request
+                .quirks
+                .after_refusal(&error, request.has_bare_calls());
+            if quirks != request.quirks {
+                request.quirks = quirks;
+                continue;
+            }
             if error.kind != ModelErrorKind::Unavailable || tries >= max_tries(model, &error) {
                 return Err(error);
             }
@@ -109,7 +143,7 @@ impl ModelClient {
         request: &AdaptedRequest<'_>,
         on_delta: DeltaHandler<'_>,
     ) -> Result<Completion, Error> {
-        let clients = &self.0;
+        let clients = &self.clients;
         let model = request.model;
         match model.api {
             Api::ChatCompletions => {
@@ -132,7 +166,7 @@ impl ModelClient {
 }
 
 fn max_tries(model: &Model, error: &Error) -> u32 {
-    if error.is_throttled && error.retry_after.is_none() && model.fallback.is_none() {
+    if error.is_throttled() && error.retry_after.is_none() && model.fallback.is_none() {
         MAX_TRIES_WHEN_THROTTLED
     } else {
         MAX_TRIES

@@ -35,12 +35,16 @@ const QUOTA_PHRASES: [&str; 10] = [
     "exceeded_current_quota",
     "arrearage",
 ];
-const OVERFLOW_PHRASES: [&str; 13] = [
+const OVERFLOW_PHRASES: [&str; 16] = [
+    "context length",
+    "context size",
+    "prompt length",
+    "too many tokens",
+    "max_model_len",
     "input is too long",
     "context_length_exceeded",
     "context window",
     "context_window",
-    "maximum context length",
     "prompt is too long",
     "prompt too long",
     "prompt exceeds max length",
@@ -48,7 +52,6 @@ const OVERFLOW_PHRASES: [&str; 13] = [
     "input token length too long",
     "range of input length",
     "input token count",
-    "exceeds the available context size",
 ];
 const FILTER_PHRASES: [&str; 6] = [
     "content_filter",
@@ -72,7 +75,7 @@ pub enum ModelErrorKind {
     Overflow,
     /// The provider's content filter stopped the request or the answer.
     Filtered,
-    /// The output limit came before any answer.
+    /// The output limit came before any answer, or within a tool call.
     CutOff,
     /// Any other refusal.
     Rejected,
@@ -88,8 +91,8 @@ pub struct Error {
     pub detail: String,
     /// The wait that the provider asked for.
     pub retry_after: Option<Duration>,
-    /// The status was 429.
-    pub(super) is_throttled: bool,
+    /// The HTTP status, or the one that an error inside a stream names. 0 if there is none.
+    pub(super) status: u64,
 }
 
 impl Error {
@@ -99,7 +102,7 @@ impl Error {
             model: String::new(),
             detail: truncate_end(redact(detail).trim(), MAX_DETAIL_CHARS),
             retry_after: None,
-            is_throttled: false,
+            status: 0,
         }
     }
 
@@ -109,6 +112,24 @@ impl Error {
             model: model.name.clone(),
             ..Self::new(ModelErrorKind::CutOff, "length")
         }
+    }
+
+    /// The provider answered, but with something that cannot be used.
+    pub fn unusable(model: &Model, detail: &str) -> Self {
+        Self {
+            model: model.name.clone(),
+            ..Self::new(ModelErrorKind::Rejected, detail)
+        }
+    }
+
+    pub(super) fn is_throttled(&self) -> bool {
+        self.status == 429
+    }
+
+    /// Whether the provider objects to something in the request's body, in words that name no
+    /// known cause. It may be an overflow, for which every server has words of its own.
+    pub fn is_bad_request(&self) -> bool {
+        self.kind == ModelErrorKind::Rejected && matches!(self.status, 200 | 400 | 422)
     }
 
     /// Whether the provider refused signed or encrypted reasoning from its earlier answers.
@@ -150,7 +171,7 @@ impl Error {
         };
         Self {
             retry_after,
-            is_throttled: effective_status == 429,
+            status: effective_status,
             ..Self::new(kind, &detail)
         }
     }

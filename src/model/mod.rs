@@ -15,8 +15,12 @@ pub mod fake;
 mod fuzz;
 mod images;
 pub mod ledger;
+pub mod markup;
 mod parts;
+mod quirks;
 mod responses;
+mod schema;
+mod speech;
 #[cfg(test)]
 mod tests;
 mod transport;
@@ -180,6 +184,9 @@ pub struct Usage {
     /// The input that was not read from a cache.
     pub input: u64,
     pub cached: u64,
+    /// The part of `input` that was written to a cache.
+    #[serde(default)]
+    pub cache_written: u64,
     pub output: u64,
 }
 

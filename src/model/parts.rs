@@ -78,7 +78,7 @@ pub fn split(answer: &AdaptedAnswer) -> Vec<Part> {
     }
     let mut parts = Vec::new();
     if !answer.text.trim().is_empty() {
-        parts.push(Part::Text(answer.text.into(), Value::Null));
+        parts.push(Part::Text(answer.text.to_string(), Value::Null));
     }
     for call in &answer.calls {
         parts.push(Part::Call(call.clone(), Value::Null));

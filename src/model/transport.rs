@@ -40,6 +40,8 @@ pub enum StreamStage {
 pub trait StreamAssembler {
     /// Takes one event, or a whole answer that was not streamed.
     fn add(&mut self, event: &Value, on_delta: DeltaHandler) -> Result<(), Error>;
+    /// The stream has ended with `[DONE]`, and so was not cut off.
+    fn mark_done(&mut self) {}
     fn stage(&self) -> StreamStage;
     fn finish(self) -> Result<Completion, Error>;
 }
@@ -128,6 +130,7 @@ pub(super) async fn read_stream(
         };
         let data = event.data.as_deref().unwrap_or_default().trim();
         if data == "[DONE]" {
+            assembler.mark_done();
             break;
         }
         if data.is_empty() || event.event.as_deref() == Some("ping") {
@@ -146,7 +149,7 @@ fn parse(data: &str) -> Result<Value, Error> {
         .map_err(|_| Error::new(ModelErrorKind::Unavailable, "the answer was garbled"))
 }
 
-fn network_error(error: reqwest::Error) -> Error {
+pub(super) fn network_error(error: reqwest::Error) -> Error {
     Error::new(ModelErrorKind::Unavailable, &describe_error(&error))
 }
 

@@ -1,4 +1,4 @@
-//! Tests that wait out the outbox's real retry schedule, which takes up to a minute and a half.
+//! Tests that wait out real schedules, such as the outbox's retries, for up to a minute and a half.
 //!
 //! Tests are started in the order of their names. The underscore puts these first, so that they
 //! wait while the others run and not after them.
@@ -6,7 +6,9 @@
 use serde_json::{Value, json};
 
 use crate::support::scripts::{answer_by_cue, running};
-use crate::support::{ApiCall, Fleet, Layout, Place, Platform, assert_has, feishu, poll_until};
+use crate::support::{
+    ApiCall, Fleet, Layout, Place, Platform, Post, assert_has, feishu, poll_until,
+};
 
 async fn wait_until_nothing_is_undelivered(fleet: &Fleet) {
     poll_until("the records of undelivered messages to go", async || {
@@ -100,4 +102,15 @@ async fn an_outage_of_the_whole_platform_loses_nothing_and_keeps_the_order() {
     let first = &fleet.chat.showing("pong-1")[0];
     assert!(first.number < second.number);
     assert!(!fleet.chat.ever_showed("keeps failing"));
+}
+
+#[tokio::test]
+async fn a_silent_model_shows_on_the_card() {
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
+
+    fleet.chat.say("<@hermes> ponder").await;
+
+    let says_so = |post: &Post| post.shows("Nothing has come") && post.shows("try 1");
+    let card = fleet.chat.post_where("the silence", says_so).await;
+    assert!(card.is_live());
 }

@@ -286,6 +286,23 @@ async fn a_skill_costs_one_line_until_it_is_read() {
 }
 
 #[tokio::test]
+async fn a_deep_skill_is_found_whole_and_a_bad_one_stops_nothing() {
+    let mut fleet = Fleet::prepare(Platform::Feishu, answer_by_cue).await;
+    let description = format!("{} the-trigger", "Tunes models. ".repeat(60).trim());
+    fleet.home.write(
+        "playbooks/skills/ml/training/llm/tune/SKILL.md",
+        &format!("---\nname: tune\ndescription: {description}\n---\n"),
+    );
+    fleet.home.write("playbooks/skills/bad/SKILL.md/folder", "");
+    fleet.connect().await;
+
+    fleet.chat.ask("<@hermes> ping-1", "pong-1").await;
+
+    fleet.model.requests()[0].assert_prompt(&[&description], &[]);
+    assert_has(&fleet.cli_output(&["doctor"]).await, &["bad/SKILL.md"]);
+}
+
+#[tokio::test]
 async fn new_is_refused_while_a_compression_that_would_undo_it_runs() {
     let script = |request: &Request| {
         if is_summary_request(request) {

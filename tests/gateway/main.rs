@@ -12,6 +12,7 @@
 
 mod _long_waits;
 mod access;
+mod answers;
 mod approvals;
 mod auditor;
 mod backup;
@@ -36,6 +37,7 @@ mod hosts;
 mod import;
 mod layers;
 mod mcp;
+mod messages;
 mod model;
 mod money;
 mod overload;

@@ -62,6 +62,9 @@ struct Head {
     saved_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     session: Option<CodingAgentSession>,
+    /// A turn was dropped, and the provider has accepted no request since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    was_refused: bool,
 }
 
 /// A coding agent's own record of the same conversation.
@@ -290,6 +293,7 @@ impl History {
 
     /// Takes the last turn out of the window. Its input still counts as read.
     pub fn abandon_turn(&mut self) {
+        self.head.was_refused = true;
         self.head.has_started_call = false;
         let turn_start = self.turn_start();
         let (kept, dropped) = self.messages.split_at(turn_start);
@@ -302,6 +306,26 @@ impl History {
             messages.push(Message::user(TURN_DROPPED));
         }
         self.rewrite(messages, turn_start);
+    }
+
+    pub(super) fn was_refused(&self) -> bool {
+        self.head.was_refused
+    }
+
+    pub(super) fn mark_accepted(&mut self) {
+        self.head.was_refused = false;
+    }
+
+    /// Whether a run has stored anything, which it does before its first tool call has an effect.
+    pub async fn has_been_written_by(
+        transaction: &mut Transaction<'_>,
+        conversation: &str,
+        bot: &BotId,
+        run_id: &str,
+    ) -> Result<bool> {
+        let key = HEADS.key(history_name(conversation, bot));
+        let head = transaction.read(&key).await?;
+        Ok(head.is_some_and(|head| head.run_id == run_id))
     }
 
     /// How many of the window's messages are in the store.

@@ -4,6 +4,7 @@
 
 mod connection;
 mod http;
+mod repair;
 mod schema;
 mod server;
 mod stdio;

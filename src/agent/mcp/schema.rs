@@ -1,7 +1,11 @@
 //! Adapts a server's tool names and parameter schemas to what every model provider accepts.
 
+use std::collections::HashMap;
+
 use ring::digest::{SHA256, digest};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
+
+use super::repair::repair_root;
 
 const MAX_NAME_BYTES: usize = 64;
 const NAME_DIGEST_BYTES: usize = 3;
@@ -13,22 +17,25 @@ const VALUE_OVERHEAD_BYTES: usize = 2;
 /// The name by which the model knows a tool. A name that had to be altered ends in a digest of the
 /// original, which keeps it distinct, and the same on every start.
 pub fn tool_name(server: &str, tool: &str) -> String {
-    let full_name = format!("{server}_{tool}");
+    safe_name(format!("{server}_{tool}"), tool)
+}
+
+fn safe_name(full_name: String, original: &str) -> String {
     let mut safe_name = full_name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
     if safe_name == full_name && full_name.len() <= MAX_NAME_BYTES {
         return full_name;
     }
 
     let mut suffix = String::from("_");
-    for byte in &digest(&SHA256, tool.as_bytes()).as_ref()[..NAME_DIGEST_BYTES] {
+    for byte in &digest(&SHA256, original.as_bytes()).as_ref()[..NAME_DIGEST_BYTES] {
         suffix += &format!("{byte:02x}");
     }
     safe_name.truncate(MAX_NAME_BYTES - suffix.len());
     safe_name + &suffix
 }
 
-/// The schema without `$schema`, and with local references inlined. One that is too large becomes
-/// "any object".
+/// The schema with its mistakes mended, and with local references inlined. One that is too large
+/// becomes "any object".
 pub fn parameters(schema: &Map<String, Value>) -> Value {
     let root = Value::Object(schema.clone());
     let mut inliner = Inliner {
@@ -36,13 +43,32 @@ pub fn parameters(schema: &Map<String, Value>) -> Value {
         open_references: vec!["#"],
         remaining_bytes: MAX_SCHEMA_BYTES,
     };
-    let mut schema = match inliner.inline(&root) {
-        Some(Value::Object(schema)) => schema,
-        _ => Map::new(),
-    };
-    schema.insert("type".into(), "object".into());
-    schema.entry("properties").or_insert(json!({}));
-    schema.into()
+    repair_root(&inliner.inline(&root).unwrap_or_default())
+}
+
+/// Renames the arguments whose names Anthropic refuses, such as `$filter` or `城市`. Returns the
+/// server's name for each new one.
+pub fn rename_arguments(parameters: &mut Value) -> HashMap<String, String> {
+    let mut originals = HashMap::new();
+    let mut properties = Map::new();
+    for (name, property) in parameters["properties"].as_object().into_iter().flatten() {
+        let new_name = safe_name(name.clone(), name);
+        let mut property = property.clone();
+        if new_name != *name {
+            let description = property["description"].as_str().unwrap_or_default();
+            property["description"] = format!("{name}: {description}").into();
+            originals.insert(new_name.clone(), name.clone());
+        }
+        properties.insert(new_name, property);
+    }
+    parameters["properties"] = properties.into();
+
+    let required = parameters.get_mut("required").and_then(Value::as_array_mut);
+    for entry in required.into_iter().flatten() {
+        let name = entry.as_str().unwrap_or_default();
+        *entry = safe_name(name.into(), name).into();
+    }
+    originals
 }
 
 /// Replaces each `$ref` with its target. Every method returns `None` once the result is too large.
@@ -130,6 +156,8 @@ impl<'a> Inliner<'a> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -178,5 +206,15 @@ mod tests {
             parameters(given.as_object().unwrap()),
             json!({"type": "object", "properties": {}})
         );
+    }
+
+    #[test]
+    fn an_argument_with_a_refused_name_gets_another_and_keeps_its_own_in_words() {
+        let mut schema = json!({"properties": {"城市": {}, "days": {}}, "required": ["城市"]});
+        let originals = rename_arguments(&mut schema);
+        let new_name = schema["required"][0].as_str().unwrap();
+        assert!(new_name.is_ascii() && originals.len() == 1);
+        assert_eq!(originals[new_name], "城市");
+        assert_eq!(schema["properties"][new_name]["description"], "城市: ");
     }
 }

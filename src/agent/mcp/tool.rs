@@ -1,5 +1,6 @@
 //! A tool on an MCP server: how it is described to the model, and how it is called.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ResourceContents, Tool,
 };
 use rmcp::{Peer, RoleClient, ServiceError};
+use serde_json::{Map, Value};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
@@ -33,6 +35,8 @@ pub struct RemoteTool {
     pub server: String,
     /// The name that the server knows it by.
     pub remote_name: String,
+    /// The server's names for the arguments that the model knows by others.
+    remote_arguments: HashMap<String, String>,
     timeout: Duration,
     state: watch::Receiver<ServerState>,
 }
@@ -50,16 +54,19 @@ impl RemoteTool {
             .as_deref()
             .or(tool.title.as_deref())
             .unwrap_or(&tool.name);
+        let mut parameters = schema::parameters(&tool.input_schema);
+        let remote_arguments = schema::rename_arguments(&mut parameters);
         Self {
             spec: ToolSpec {
                 name: schema::tool_name(&server.name, &tool.name),
                 description: text::truncate_end(&redact(description.trim()), MAX_DESCRIPTION_CHARS),
-                parameters: schema::parameters(&tool.input_schema).into(),
+                parameters: parameters.into(),
             },
             read_only: hints.read_only_hint == Some(true) && !destructive,
             destructive,
             server: server.name.clone(),
             remote_name: tool.name.to_string(),
+            remote_arguments,
             timeout: server.timeout,
             state,
         }
@@ -73,8 +80,13 @@ impl RemoteTool {
         } else {
             arguments
         };
-        let arguments = serde_json::from_str(arguments)
+        let mut arguments: Map<String, Value> = serde_json::from_str(arguments)
             .map_err(|error| format!("The arguments must be one JSON object: {error}"))?;
+        for (name, remote_name) in &self.remote_arguments {
+            if let Some(value) = arguments.remove(name) {
+                arguments.insert(remote_name.clone(), value);
+            }
+        }
 
         let server = &self.server;
         let (peer, signals) = self.wait_for_connection().await.map_err(|problem| {

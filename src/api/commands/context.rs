@@ -79,14 +79,25 @@ impl<'a> MessageContext<'a> {
         BoardError::split(task_scope.task(&self.services.store, id).await)
     }
 
-    /// The task whose card the message replies to, and the key of that card's text.
+    /// The task whose card the message replies to or is in the thread of, and the key of that
+    /// card's text.
     pub async fn task_replied_to(&self) -> Result<Option<(TaskId, String)>> {
-        let Some(quote) = &self.incoming.quote else {
-            return Ok(None);
-        };
-        let quoted =
-            QuotableMessage::load(&self.services.store, &self.incoming.place, quote).await?;
-        Ok(quoted.and_then(|quoted| Some((quoted.task?, quoted.card))))
+        let store = &self.services.store;
+        let place = &self.incoming.place;
+        let mut card = None;
+        if let Some(quote) = &self.incoming.quote {
+            let quoted = QuotableMessage::load(store, place, quote).await?;
+            card = quoted.filter(|quoted| quoted.task.is_some());
+        }
+        if card.is_none() {
+            card = place.task_card_above(store).await?;
+        }
+        Ok(card.and_then(|card| Some((card.task?, card.card))))
+    }
+
+    /// Names the message with this `key` as the origin of the work that it starts.
+    pub fn origin_of(&self, key: &str) -> String {
+        format!("{}:{}", self.incoming.place.chat, Incoming::trigger_id(key))
     }
 
     pub(super) fn is_from_lead(&self) -> bool {

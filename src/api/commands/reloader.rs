@@ -125,6 +125,7 @@ impl Reloader {
             }
         };
         let needs_restart = keys_that_need_restart(initial, &config);
+        config.log_skill_problems();
         self.servers.configure(&config.mcp);
         self.current.set(config);
         tracing::info!(?needs_restart, "reloaded");

@@ -7,7 +7,7 @@ use crate::config::{Config, Room, TaskId};
 use crate::host::forge::Link;
 use crate::jobs::attachments::Attachments;
 use crate::store::Result;
-use crate::team::board::{BoardError, BoardTransaction, TaskOptions, TaskRequest};
+use crate::team::board::{BoardError, BoardTransaction, TaskOptions, TaskRequest, started_tasks};
 use crate::team::room::Discussion;
 
 /// There is no reply if the task starts, because it posts its own card.
@@ -42,16 +42,19 @@ pub async fn start(
     let discussion = Discussion::read(&context.services.store, place, None, &options.after).await?;
     let mut attached = discussion.attached;
     attached.splice(..0, own_attachments(&context.incoming));
+    let place = place.for_new_task(&context.services.store).await?;
+    let origin = context.origin_of(&context.incoming.key);
     let request = TaskRequest {
         requester: Some(context.incoming.sender.clone()),
         attached,
         discussion: discussion.text,
         member_links: Link::find_all(&context.config.forges, text),
-        ..TaskRequest::new(text.into(), options, &context.incoming.place)
+        ..TaskRequest::new(text.into(), options, &place)
     };
     let mut board = BoardTransaction::open(&mut context.transaction, context.config).await?;
-    if let Err(refusal) = BoardError::split(board.create(room, request).await)? {
-        return Ok(Some(refusal.card()));
+    match BoardError::split(board.create(room, request).await)? {
+        Ok(id) => started_tasks::add(board.transaction, &origin, id).await?,
+        Err(refusal) => return Ok(Some(refusal.card())),
     }
     board.close().await?;
     Ok(None)

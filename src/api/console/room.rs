@@ -13,7 +13,6 @@ use super::{ApiError, Console, ConsoleState, JsonResult};
 use crate::base::random;
 use crate::base::secret::redact;
 use crate::base::text::truncate_end;
-use crate::base::time::Timestamp;
 use crate::chat::{Event, EventSink, File, Incoming, MessageId, Person, Place, Quote, Span};
 use crate::config::Language;
 use crate::jobs::affinity;
@@ -104,16 +103,10 @@ impl Console {
                 message: key.clone(),
                 key: upload.key,
                 name: Some(truncate_end(&upload.name, MAX_FILE_NAME_CHARS)),
-                size: None,
+                ..File::default()
             }));
         }
-        let quote = message.reply_to.map(|number| Quote {
-            message: MessageId::shared(number.to_string()),
-            author: None,
-            text: None,
-            files: Vec::new(),
-            is_root: false,
-        });
+        let quoted = message.reply_to.map(|number| number.to_string());
         let is_chinese = self.inbox.config.get().language == Language::Chinese;
         let sender_name = if is_chinese {
             "控制台"
@@ -121,14 +114,10 @@ impl Console {
             "the console"
         };
 
+        let sender = Person::operator(sender_name);
         Event::Message(Box::new(Incoming {
-            key,
-            message: id,
-            place: Place::console(),
-            sender: Person::operator(sender_name),
-            sent: Timestamp::now(),
-            spans,
-            quote,
+            quote: quoted.map(MessageId::shared).map(Quote::of),
+            ..Incoming::new(key, id, Place::console(), sender, spans)
         }))
     }
 }

@@ -8,7 +8,7 @@ use super::handler::MessageHandler;
 use super::parsed_message::ParsedMessage;
 use super::seen::SeenMessage;
 use super::sender::{self, RoleCache};
-use super::{command, talk, task_reply};
+use super::{command, edits, gathering, talk, task_reply};
 use crate::api::commands::{self, Command, CommandServices, Intent, MessageContext};
 use crate::base::time::HOUR;
 use crate::chat::observed_delivery::ObservedDelivery;
@@ -16,6 +16,8 @@ use crate::chat::settings::ChatSettings;
 use crate::chat::{Card, Contact, Epochs, Incoming, Text, access, outbox};
 use crate::config::Config;
 use crate::store::{Result, Transaction, retry_on_conflict};
+
+const HELD: Disposition = Disposition::NoWorkStarted("held for its other parts");
 
 /// Decides what one copy of a message does, and stores that.
 pub async fn decide(
@@ -61,12 +63,12 @@ async fn try_decide(
     }
 
     // 4. Drop a duplicate.
-    if seen.is_finished {
+    if seen.is_finished && incoming.edited.is_none() {
         transaction.commit().await?;
         return Ok(DUPLICATE.into());
     }
 
-    // 5. Act on the message.
+    // 5. Act on the message, unless it is an edit or more of it may be on the way.
     incoming.place.peer = sender::direct_peer(&incoming);
     let epochs = Epochs::read(&mut transaction, &incoming.place.chat).await?;
     let context = MessageContext {
@@ -79,8 +81,18 @@ async fn try_decide(
         settings,
         epochs,
     };
+    if context.incoming.edited.is_some() {
+        return Box::pin(edits::handle(context, message, room.as_ref())).await;
+    }
     let mut handler = MessageHandler::new(context, message, room.as_ref(), seen);
+    if Box::pin(gathering::hold(&mut handler)).await? {
+        return handler.commit(HELD).await;
+    }
+    let is_first_copy = handler.seen.recorded.is_none();
     let disposition = route(&mut handler).await?;
+    if is_first_copy && disposition == Disposition::Handled {
+        gathering::expect_attachment(&mut handler);
+    }
 
     // 6. Store everything.
     handler.commit(disposition).await

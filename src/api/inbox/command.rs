@@ -58,5 +58,5 @@ pub async fn answer_unknown(
     }
     let text = Text::new("unknown_command").with("meant", suggestion);
     handler.reply_and_finish(Card::info(text));
-    Ok(Disposition::Handled)
+    Ok(Disposition::NoWorkStarted("no such command"))
 }

@@ -1,6 +1,6 @@
 //! What the inbox did with one copy of a message.
 
-use crate::chat::Text;
+use crate::chat::{Incoming, Text};
 
 /// Whether a message ran a command or woke a bot.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,6 +19,8 @@ pub struct Decision {
     pub disposition: Disposition,
     /// The warning or error with which it was answered.
     pub warning: Option<Text>,
+    /// For an edit, the message that is to be handled in its place.
+    pub successor: Option<Box<Incoming>>,
 }
 
 impl From<Disposition> for Decision {
@@ -26,6 +28,7 @@ impl From<Disposition> for Decision {
         Self {
             disposition,
             warning: None,
+            successor: None,
         }
     }
 }

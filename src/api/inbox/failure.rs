@@ -117,6 +117,7 @@ impl Inbox {
         Ok(Decision {
             disposition: Disposition::NoWorkStarted("an internal error"),
             warning: Some(text),
+            successor: None,
         })
     }
 

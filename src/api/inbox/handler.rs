@@ -9,7 +9,7 @@ use crate::api::commands::MessageContext;
 use crate::base::time::{MINUTE, Timestamp};
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::{Card, Layout, Text, Tone};
-use crate::config::Room;
+use crate::config::{BotId, Room};
 use crate::store::Result;
 
 /// A message that is older when it arrives is stale, and starts nothing.
@@ -44,7 +44,11 @@ impl<'a> MessageHandler<'a> {
         }
     }
 
-    pub async fn commit(self, disposition: Disposition) -> Result<Decision> {
+    pub async fn commit(mut self, disposition: Disposition) -> Result<Decision> {
+        self.seen.was_acted_on |= disposition == Disposition::Handled;
+        self.seen
+            .wording
+            .get_or_insert_with(|| self.message.wording());
         let mut transaction = self.context.transaction;
         // A copy that changed nothing is not remembered, which saves a sync of the disk.
         if !transaction.is_empty() || self.seen.is_finished {
@@ -54,6 +58,7 @@ impl<'a> MessageHandler<'a> {
         Ok(Decision {
             disposition,
             warning: self.warning,
+            successor: None,
         })
     }
 
@@ -105,7 +110,20 @@ impl<'a> MessageHandler<'a> {
     /// Whether a stop, halt or resume that was written after the message has arrived before it.
     pub fn was_overtaken(&self) -> bool {
         let incoming = &self.context.incoming;
-        !incoming.is_button_press() && self.context.epochs.is_superseded(incoming.written_at())
+        let epochs = &self.context.epochs;
+        let held_under = incoming.held_under.as_ref();
+        let was_stopped_while_held = held_under.is_some_and(|held| !epochs.is_current(held));
+        was_stopped_while_held
+            || (!incoming.is_button_press() && epochs.is_superseded(incoming.written_at()))
+    }
+
+    /// The same, for a stop of this bot alone.
+    pub fn was_overtaken_for(&self, bot: &BotId) -> bool {
+        let incoming = &self.context.incoming;
+        let epochs = &self.context.epochs;
+        let held_under = incoming.held_under.as_ref();
+        held_under.is_some_and(|held| !epochs.is_current(&held.for_bot(bot)))
+            || epochs.is_superseded_for(bot, incoming.written_at())
     }
 
     pub async fn skip_as_overtaken(&mut self) -> Result<Disposition> {

@@ -3,15 +3,20 @@
 //!
 //! To trace a message, start at `Inbox::handle_message` and go on in `arrival.rs`.
 
+mod anonymous;
 mod arrival;
 mod command;
 mod decision;
+mod edits;
 mod failure;
 #[cfg(test)]
 mod fuzz;
+pub mod gathering;
 mod handler;
 mod parsed_message;
+mod parts;
 mod rate_limit;
+mod recalls;
 mod reply_wording;
 mod seen;
 mod sender;
@@ -84,6 +89,14 @@ impl Inbox {
     async fn handle(&self, event: Event) -> Result<Receipt> {
         match event {
             Event::Message(incoming) => self.handle_message(*incoming).await,
+            Event::Anonymous(incoming) => {
+                retry_on_conflict(|| Box::pin(self.explain_to_anonymous(&incoming))).await?;
+                Ok(Receipt::default())
+            }
+            Event::Recalled { chat, key } => {
+                retry_on_conflict(|| Box::pin(self.handle_recall(&chat, &key))).await?;
+                Ok(Receipt::default())
+            }
             Event::ChatMoved { from, to } => {
                 tracing::info!(%from, %to, "a chat has a new id");
                 retry_on_conflict(|| self.follow_chat_move(&from, &to)).await?;
@@ -107,7 +120,7 @@ impl Inbox {
             Some(stop) => self.handle_stop(&config, &incoming, &message, stop).await,
             None => self.decide(&config, &incoming, &message).await,
         };
-        let decision = match result {
+        let mut decision = match result {
             Ok(decision) => decision,
             Err(error @ store::Error::Unavailable(_)) => return Err(error),
             Err(error) => {
@@ -115,6 +128,9 @@ impl Inbox {
             }
         };
 
+        if let Some(successor) = decision.successor.take() {
+            return Box::pin(self.handle_message(*successor)).await;
+        }
         if message.command() == Some(Command::Claim) {
             self.cache_leads(&config).await;
         }

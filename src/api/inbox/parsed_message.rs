@@ -1,9 +1,10 @@
 //! Parses a person's message into its text, its command and its mentions, without any I/O.
 
 use crate::api::commands::{self, Command, Intent, Invocation};
+use crate::base::random;
 use crate::base::secret::redact;
 use crate::base::text::truncate_end;
-use crate::chat::Span;
+use crate::chat::{File, FileKind, Span};
 use crate::config::{AccountId, BotId, Config, Room};
 use crate::team::room::Mentions;
 
@@ -32,6 +33,9 @@ pub struct ParsedMessage {
     names_someone: bool,
     has_words: bool,
     is_sticker: bool,
+    is_voice: bool,
+    /// It begins with a slash and a word, and is no command all the same.
+    pub resembles_command: bool,
 }
 
 /// Whom a message in a room is for.
@@ -40,6 +44,8 @@ pub enum Address {
     Bots(Vec<BotId>),
     /// It names only bots that are not in the room. This is the first of them.
     AbsentBot(BotId),
+    /// It was nearly for this name, which is mistyped.
+    NearMiss(String),
     /// It opens a discussion, if the room listens to its sender.
     Nobody,
     /// It only goes into the transcript.
@@ -71,6 +77,7 @@ impl ParsedMessage {
             mentions.add(bot);
         }
         mentions.team = typed_mentions.team;
+        mentions.near_miss.clone_from(&typed_mentions.near_miss);
         let has_typed_name = typed_mentions.team || !typed_mentions.bots.is_empty();
 
         let has_foreign_bot = spans.iter().any(|span| matches!(span, Span::Bot(_)));
@@ -97,9 +104,16 @@ impl ParsedMessage {
             mentions_others: has_foreign_bot || has_person || has_handle || has_everyone,
             mentions_only_foreign_bots: has_foreign_bot && !mentions_our_bot,
             names_someone: has_typed_name || has_person || has_handle,
-            has_words: spans.iter().any(has_words),
+            has_words: spans.iter().any(|span| has_words(span, config)),
+            is_voice: spans.iter().any(Span::is_voice),
+            resembles_command: resembles_command(&words),
             is_sticker: spans.contains(&Span::Sticker),
         }
+    }
+
+    /// A fingerprint of the text, which tells an edit from an update that changes no word.
+    pub fn wording(&self) -> String {
+        random::fingerprint(&self.text)
     }
 
     pub fn command(&self) -> Option<Command> {
@@ -124,8 +138,9 @@ impl ParsedMessage {
 
     /// Whether it is a comment on the task, if it replies to a task's card. A typed name asks that
     /// bot instead. A native mention does not, because Feishu adds one to a reply by itself.
+    /// Speech may be misheard, so it never lets a task go on.
     pub fn can_be_task_comment(&self) -> bool {
-        !self.names_someone && !self.is_sticker && !self.text.is_empty()
+        !self.names_someone && !self.is_sticker && !self.is_voice && !self.text.is_empty()
     }
 
     /// The text without the mention that Feishu puts before a reply.
@@ -162,6 +177,9 @@ impl ParsedMessage {
             let bot = replied_to.unwrap_or_else(|| room.lead_bot().clone());
             return Address::Bots(vec![bot]);
         }
+        if let Some(meant) = &self.mentions.near_miss {
+            return Address::NearMiss(meant.clone());
+        }
         if self.mentions_others {
             return Address::NotForUs;
         }
@@ -178,11 +196,24 @@ fn bot_of_account<'a>(account: &AccountId, config: &'a Config) -> Option<&'a Bot
     config.account(account)?.profile.as_ref()
 }
 
-fn has_words(span: &Span) -> bool {
+fn has_words(span: &Span, config: &Config) -> bool {
     match span {
-        Span::Text(text) | Span::Data(text) => !text.trim().is_empty(),
+        Span::Text(text) | Span::Data(text) | Span::Forwarded(text) => !text.trim().is_empty(),
+        Span::File(File {
+            kind: FileKind::Voice { transcript },
+            ..
+        }) => transcript.is_some() || config.models.speech().is_some(),
         _ => false,
     }
+}
+
+fn resembles_command(words: &str) -> bool {
+    let first_word = words.split_whitespace().next().unwrap_or_default();
+    let name = first_word.strip_prefix(['/', '／']).unwrap_or_default();
+    !name.is_empty()
+        && name
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_-".contains(c))
 }
 
 /// What the sender typed themselves. Only that can hold a command or a bot's typed name.
@@ -192,6 +223,7 @@ fn own_words(spans: &[Span]) -> String {
         match span {
             Span::Text(_) | Span::Handle(_) => words.push_str(&span.to_string()),
             Span::Account(_) | Span::Bot(_) => words.push(' '),
+            Span::File(file) if file.kind == FileKind::Document => {}
             Span::Person(_) => words.extend([' ', PERSON_PLACEHOLDER, ' ']),
             _ => words.extend([' ', CONTENT_PLACEHOLDER, ' ']),
         }

@@ -9,13 +9,15 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::base::time::{DAY, Timestamp};
-use crate::chat::{EpochSnapshot, Incoming};
-use crate::config::BotId;
+use crate::chat::{EpochSnapshot, Incoming, Place};
+use crate::config::{BotId, ChatId};
 use crate::store::{Collection, Commit, Key, Result, Transaction, skip_unreadable};
 
 const SEEN_MESSAGES: Collection<SeenMessage> = Collection::new("seen:");
 /// Longer than any platform redelivers.
 const RETENTION: Duration = DAY.saturating_mul(2);
+/// How many edits of one message are followed.
+const MAX_SUCCESSORS: usize = 50;
 
 /// What the earlier copies of a message have done.
 #[derive(Default, Serialize, Deserialize)]
@@ -30,15 +32,79 @@ pub struct SeenMessage {
     /// No later copy can add anything.
     #[serde(rename = "settled")]
     pub is_finished: bool,
+    /// It ran a command or woke a bot.
+    #[serde(default)]
+    pub was_acted_on: bool,
+    /// The conversation in whose transcript it is, and its number there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub entry: Option<(Place, u64)>,
+    /// A fingerprint of its text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wording: Option<String>,
+    /// How many messages it was put together from, if it has waited for further parts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parts: Option<usize>,
+    /// The key of the message that stands for it now: its edit, or the whole that it is a part of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub successor: Option<String>,
 }
 
 impl SeenMessage {
     pub async fn read(transaction: &mut Transaction<'_>, incoming: &Incoming) -> Result<Self> {
-        Ok(transaction.read(&key(incoming)).await?.unwrap_or_default())
+        Self::read_under(transaction, &incoming.place.chat, &incoming.key).await
+    }
+
+    pub async fn read_under(
+        transaction: &mut Transaction<'_>,
+        chat: &ChatId,
+        key: &str,
+    ) -> Result<Self> {
+        let seen = transaction.read(&store_key(chat, key)).await?;
+        Ok(seen.unwrap_or_default())
+    }
+
+    /// The message that now stands for the one with `key`, and its own key.
+    pub async fn read_latest(
+        transaction: &mut Transaction<'_>,
+        chat: &ChatId,
+        key: &str,
+    ) -> Result<(String, Self)> {
+        let mut key = key.to_owned();
+        let mut seen = Self::read_under(transaction, chat, &key).await?;
+        for _ in 0..MAX_SUCCESSORS {
+            let Some(successor) = seen.successor.take() else {
+                break;
+            };
+            seen = Self::read_under(transaction, chat, &successor).await?;
+            key = successor;
+        }
+        Ok((key, seen))
+    }
+
+    /// One that is done with, because the message with the key `successor` stands for it.
+    pub fn replaced_by(successor: &str) -> Self {
+        Self {
+            is_finished: true,
+            successor: Some(successor.into()),
+            ..Self::default()
+        }
     }
 
     pub fn save(&self, commit: &mut Commit, incoming: &Incoming) {
-        commit.put_until(&key(incoming), self, Timestamp::now() + RETENTION);
+        let chat = &incoming.place.chat;
+        self.save_under(commit, chat, &incoming.key);
+        // In such a group a message's key comes from its text, which an edit changes.
+        if let Some(message) = &incoming.message
+            && let Some(account) = &message.only_for
+            && !incoming.place.direct
+        {
+            let local_key = Incoming::local_key(account, &message.id);
+            Self::replaced_by(&incoming.key).save_under(commit, chat, &local_key);
+        }
+    }
+
+    pub fn save_under(&self, commit: &mut Commit, chat: &ChatId, key: &str) {
+        commit.put_until(&store_key(chat, key), self, Timestamp::now() + RETENTION);
     }
 }
 
@@ -53,6 +119,6 @@ pub async fn finish_if_new(transaction: &mut Transaction<'_>, incoming: &Incomin
     Ok(!earlier.unwrap_or_default().is_finished)
 }
 
-fn key(incoming: &Incoming) -> Key<SeenMessage> {
-    SEEN_MESSAGES.key(format!("{}:{}", incoming.place.chat, incoming.key))
+fn store_key(chat: &ChatId, key: &str) -> Key<SeenMessage> {
+    SEEN_MESSAGES.key(format!("{chat}:{key}"))
 }

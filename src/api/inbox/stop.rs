@@ -31,6 +31,10 @@ impl Inbox {
         incoming: &Incoming,
         message: &ParsedMessage,
     ) -> Option<AuthorisedStop> {
+        // An old stop that Telegram reports as edited must not stop today's work.
+        if incoming.edited.is_some() {
+            return None;
+        }
         let command = message.stop_invocation()?.command;
         let access = Box::pin(self.sender_access(config, incoming)).await;
         // Outside a room, a bare "stop" is part of somebody's conversation.

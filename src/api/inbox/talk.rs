@@ -4,12 +4,11 @@
 use super::decision::{DUPLICATE, Disposition, NOT_ALLOWED};
 use super::handler::MessageHandler;
 use super::parsed_message::Address;
-use super::{rate_limit, sender};
+use super::{command, rate_limit, sender};
 use crate::api::commands::MessageContext;
-use crate::base::random;
 use crate::base::time::MINUTE;
 use crate::chat::access::Role;
-use crate::chat::{Card, QuotableMessage, Span, Text};
+use crate::chat::{Card, Incoming, QuotableMessage, Span, Text};
 use crate::config::{AccountId, BotId, Room};
 use crate::store::Result;
 use crate::team::room::{IncomingRequest, TranscriptEntry};
@@ -31,6 +30,9 @@ pub async fn handle(handler: &mut MessageHandler<'_>, room: &Room) -> Result<Dis
         }
         Address::Nobody => {
             if sender::is_listened_to(room, role) && handler.seen.recorded.is_none() {
+                if handler.message.resembles_command {
+                    return command::answer_unknown(handler, None).await;
+                }
                 // An empty list of bots opens a discussion, in which every bot is offered a turn.
                 return wake(handler, room, role, Vec::new()).await;
             }
@@ -38,6 +40,11 @@ pub async fn handle(handler: &mut MessageHandler<'_>, room: &Room) -> Result<Dis
         Address::AbsentBot(bot) => {
             handler.reply_and_finish(Card::info(Text::new("not_in_room").with("bot", bot)));
             return Ok(Disposition::NoWorkStarted("the bot is not in this room"));
+        }
+        Address::NearMiss(meant) => {
+            if handler.seen.recorded.is_none() && !handler.is_stale() {
+                handler.reply(Card::info(Text::new("mistyped_name").with("meant", meant)));
+            }
         }
         Address::NotForUs => {}
     }
@@ -53,6 +60,14 @@ async fn bot_replied_to(context: &MessageContext<'_>, room: &Room) -> Result<Opt
     let quoted = QuotableMessage::load(&context.services.store, place, quote).await?;
     if let Some(bot) = quoted.and_then(|quoted| quoted.bot) {
         return Ok(Some(bot));
+    }
+    // In a task's thread, whatever does not steer the task is a question about it.
+    if place
+        .task_card_above(&context.services.store)
+        .await?
+        .is_some()
+    {
+        return Ok(Some(room.lead_bot().clone()));
     }
 
     let Some(author) = &quote.author else {
@@ -112,8 +127,7 @@ async fn wake(
     }
 
     if !is_discussion {
-        let written = handler.context.incoming.written_at();
-        bots.retain(|bot| !handler.context.epochs.is_superseded_for(bot, written));
+        bots.retain(|bot| !handler.was_overtaken_for(bot));
         if bots.is_empty() {
             return skip_for_stopped_bots(handler).await;
         }
@@ -165,7 +179,7 @@ async fn record_and_request_turns(
     let snapshot = handler.context.epochs.snapshot(room.lead_bot());
     let incoming = &handler.context.incoming;
     let request = IncomingRequest {
-        trigger_id: random::fingerprint(&incoming.key),
+        trigger_id: Incoming::trigger_id(&incoming.key),
         asker: Some(incoming.sender.clone()),
         place: incoming.place.clone(),
         message: incoming.message.clone(),
@@ -173,6 +187,7 @@ async fn record_and_request_turns(
         may_gain_addressees: handler.message.mentions_others && !incoming.place.direct,
     };
 
+    let place = incoming.place.clone();
     let mut room_transaction = handler.context.room_transaction(room).await?;
     if room_transaction.is_full() {
         let card = Card::warning(Text::new("too_busy"));
@@ -180,7 +195,7 @@ async fn record_and_request_turns(
         return Ok(Disposition::NoWorkStarted("too many turns are waiting"));
     }
     if handler.seen.recorded.is_none() {
-        room_transaction.record(&entry).await?;
+        handler.seen.entry = Some((place, room_transaction.record(&entry).await?));
         handler.seen.recorded = Some(snapshot);
     }
     handler
@@ -211,12 +226,13 @@ async fn record_only(
     let entry = transcript_entry(&handler.context, role);
     let snapshot = handler.context.epochs.snapshot(room.lead_bot());
     let mut room_transaction = handler.context.room_transaction(room).await?;
-    room_transaction.record(&entry).await?;
+    let number = room_transaction.record(&entry).await?;
+    handler.seen.entry = Some((handler.context.incoming.place.clone(), number));
     handler.seen.recorded = Some(snapshot);
     Ok(Disposition::NoWorkStarted("not mentioned"))
 }
 
-fn transcript_entry(context: &MessageContext<'_>, role: Role) -> TranscriptEntry {
+pub fn transcript_entry(context: &MessageContext<'_>, role: Role) -> TranscriptEntry {
     let incoming = &context.incoming;
     let quote = incoming.quote.clone();
     TranscriptEntry::Person {

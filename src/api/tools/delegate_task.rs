@@ -109,7 +109,8 @@ async fn run_child(child: &Agent<'_>, task: &str) -> ToolResult {
     let brief = format!("{task}\n\n[The folder of the agent that sent you is {parent_folder}.]");
 
     let mut history = History::default();
-    history.begin_turn(&child.identity.name, Message::user(brief), 0);
+    let brief = prompt::with_clock(Message::user(brief), &child.context.config);
+    history.begin_turn(&child.identity.name, brief, 0);
     match child.run(&mut history).await {
         Ok(Reply::Spoke(speech)) => Ok(match speech.fallback {
             Some(model) => format!("[by the fallback model \"{model}\"] {}", speech.text),

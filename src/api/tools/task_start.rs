@@ -19,6 +19,7 @@ use crate::config::{Config, MergeMode, TaskId};
 use crate::store::{Result, Transaction};
 use crate::team::board::{
     BoardError, BoardTransaction, Task, TaskOptions, TaskRefusal, TaskRequest, TaskState,
+    started_tasks,
 };
 use crate::team::room::{Discussion, StartTaskError};
 
@@ -66,12 +67,13 @@ impl TaskStart {
             branch: self.branch.clone(),
             ..TaskOptions::default()
         };
+        let place = context.place.for_new_task(store).await?;
         Ok(TaskRequest {
             requester: context.asker.clone(),
             attached: discussion.attached,
             discussion: discussion.text,
             member_links: members_links(agent).await?,
-            ..TaskRequest::new(self.request.clone(), options, &context.place)
+            ..TaskRequest::new(self.request.clone(), options, &place)
         })
     }
 }
@@ -111,6 +113,7 @@ impl StoreChange for TaskStart {
             let mut room = open_room(agent, board.transaction, &epochs).await?;
             match room.start_task(&context.run_id, &self.request).await? {
                 Ok(()) => {
+                    started_tasks::add(board.transaction, &context.origin, id).await?;
                     board.schedule().await?;
                     let task = board.task(id).await?;
                     board.close().await?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::retention;
 use crate::agent::policy::approval;
+use crate::api::inbox::{Inbox, gathering};
 use crate::chat::outbox;
 use crate::jobs::{Supervisor, pause};
 use crate::store::{Error, Job, Result};
@@ -18,6 +19,7 @@ pub struct JobRouter {
     pub turns: TurnRunner,
     pub tasks: BoardRunner,
     pub auditor: AuditRunner,
+    pub inbox: Arc<Inbox>,
 }
 
 impl JobRouter {
@@ -43,6 +45,8 @@ impl JobRouter {
             Box::pin(debate::perform(&self.supervisor, job)).await
         } else if queue.starts_with(wait_notice::QUEUE_PREFIX) {
             Box::pin(wait_notice::run_job(store, &job)).await
+        } else if queue.starts_with(gathering::QUEUE_PREFIX) {
+            Box::pin(self.inbox.handle_gathered(&job)).await
         } else if queue == retention::QUEUE {
             Box::pin(retention::perform(store, config, &job)).await
         } else if queue == pause::BUDGET_RENEWAL_QUEUE {

@@ -224,6 +224,7 @@ fn build_router_and_inbox(
     mcp_servers: Arc<McpServers>,
     env: &Env,
 ) -> (Arc<JobRouter>, Arc<Inbox>) {
+    supervisor.config.get().log_skill_problems();
     let reloader = Arc::new(Reloader::new(
         supervisor.config.clone(),
         supervisor.chats.clone(),
@@ -238,7 +239,7 @@ fn build_router_and_inbox(
         reloader: reloader.clone(),
         claim_code: ClaimCode::new(),
     };
-    let inbox = Inbox::new(command_services, supervisor.config.clone());
+    let inbox = Arc::new(Inbox::new(command_services, supervisor.config.clone()));
 
     let job_router = JobRouter {
         turns: TurnRunner::new(supervisor.clone(), view::prompt_context),
@@ -247,9 +248,10 @@ fn build_router_and_inbox(
             supervisor: supervisor.clone(),
             home: reloader,
         },
+        inbox: inbox.clone(),
         supervisor,
     };
-    (Arc::new(job_router), Arc::new(inbox))
+    (Arc::new(job_router), inbox)
 }
 
 /// Builds the web console, which will be served at `address`.

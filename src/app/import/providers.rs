@@ -205,6 +205,20 @@ impl ModelSettings<'_> {
             .or_else(|| self.bot.first_text(self.table, keys))
     }
 
+    /// Whether neither Hermes's configuration nor the list here says anything of the provider.
+    fn is_unknown(&self) -> bool {
+        let name = self.provider_name;
+        self.endpoint.is_null()
+            && !CUSTOM_PROVIDERS.contains(&name)
+            && !PROVIDERS.iter().any(|known| known.names.contains(&name))
+    }
+
+    /// A variable that is named after the provider, such as `STEPFUN_API_KEY`.
+    fn own_variable(&self, suffix: &str) -> String {
+        let name = self.provider_name.to_uppercase().replace('-', "_");
+        format!("{name}_{suffix}")
+    }
+
     /// Returns the provider whose key may be used, and the address if one is configured.
     fn provider_and_url(&self) -> Result<(Option<&'static Provider>, Option<String>), String> {
         let bot = self.bot;
@@ -212,13 +226,6 @@ impl ModelSettings<'_> {
         let mut provider = None;
         if self.endpoint.is_null() {
             provider = PROVIDERS.iter().find(|known| known.names.contains(&name));
-            if provider.is_none() && !CUSTOM_PROVIDERS.contains(&name) {
-                let fix = "Only providers that take an API key at a known address are imported; \
-                           add it under [models]";
-                return Err(format!(
-                    "`{name}` needs a login, or is not known here. {fix}"
-                ));
-            }
         }
 
         let mut url = bot
@@ -228,8 +235,17 @@ impl ModelSettings<'_> {
         let is_example_url = url
             .as_ref()
             .is_some_and(|url| url.trim_end_matches('/') == OPENROUTER_URL);
-        if provider.is_some() && is_example_url {
+        if (provider.is_some() || self.is_unknown()) && is_example_url {
             url = None;
+        }
+        if self.is_unknown() {
+            url = url.or_else(|| bot.variable(&self.own_variable("BASE_URL")));
+            if url.is_none() || self.key(None)?.is_none() {
+                return Err(format!(
+                    "`{name}` needs a login, or its `base_url` or its key is not given. Add it \
+                     under [models]"
+                ));
+            }
         }
 
         if url.is_none() {
@@ -260,6 +276,9 @@ impl ModelSettings<'_> {
             && let Some(variable) = &key_variable
         {
             own_secret = bot.env.get(variable).map(String::from);
+        }
+        if own_secret.is_none() && self.is_unknown() {
+            own_secret = bot.env.get(&self.own_variable("API_KEY")).map(String::from);
         }
         let key = match own_secret {
             Some(secret) => Some(ApiKey {

@@ -13,7 +13,7 @@ use crate::config::files;
 /// A bot may have 200 skills, and this leaves room for the home's own.
 const MAX_SKILLS: usize = 150;
 const MAX_FOLDERS: usize = 10_000;
-const MAX_DEPTH: usize = 4;
+const MAX_DEPTH: usize = 8;
 const MAX_SKILL_FILES: usize = 2000;
 const MAX_SKILL_BYTES: u64 = 20 << 20;
 const SKILL_FILE: &str = "SKILL.md";

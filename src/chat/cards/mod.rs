@@ -5,6 +5,7 @@
 //! platform, and the gateway's texts in each language. A home can override any of them.
 
 pub mod button_value;
+mod masking;
 mod render;
 mod templates;
 #[cfg(test)]

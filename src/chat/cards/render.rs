@@ -1,10 +1,13 @@
 //! Turns a card into messages that a platform accepts, one part at a time.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::button_value::button_value;
-use super::{Button, Card, CardRenderer, Layout};
+use super::masking::mask_contact_details;
+use super::{Button, Card, CardRenderer, Layout, Text};
 use crate::chat::{Contact, Place, markdown};
 use crate::config::{Appearance, Platform};
 
@@ -30,6 +33,9 @@ pub struct RenderOptions {
     pub plain: bool,
     /// How often to halve the size limit.
     pub halvings: u8,
+    /// Mask e-mail addresses and phone numbers.
+    #[serde(default)]
+    pub masked: bool,
 }
 
 /// One message in a platform's own format.
@@ -119,18 +125,25 @@ impl CardRenderer {
         options: RenderOptions,
     ) -> (RenderedMessage, String) {
         let mut frame = self.frame(card, place, people);
+        let mut text = Cow::from(&card.markdown);
+        if options.masked {
+            text = mask_contact_details(&text).into();
+            let note = mask_contact_details(frame.note.as_deref().unwrap_or_default());
+            let remark = self.render_text(&Text::new("contact_details_masked"), None);
+            frame.note = Some(format!("{note}\n{remark}").trim_start().into());
+        }
         let render = |frame: &Frame, piece: &str| {
             self.render_piece(card.layout, frame, place.chat.platform(), piece, options)
         };
-        if card.markdown.len() <= MAX_UNSPLIT_MARKDOWN_BYTES {
-            let whole = render(&frame, &card.markdown);
+        if text.len() <= MAX_UNSPLIT_MARKDOWN_BYTES {
+            let whole = render(&frame, &text);
             if whole.fits {
                 return (whole, String::new());
             }
         }
 
         let fits = |piece: &str| piece.len() <= MIN_PIECE_BYTES || render(&frame, piece).fits;
-        let (piece, rest) = markdown::split_first(&card.markdown, fits);
+        let (piece, rest) = markdown::split_first(&text, fits);
         // Nobody is asked to approve something before all of it has been shown.
         if card.layout == Layout::Approval && !rest.trim().is_empty() {
             frame.buttons.clear();

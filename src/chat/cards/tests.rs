@@ -120,7 +120,11 @@ fn every_layout_on_every_platform() {
                 pings: vec![contact.clone(); card.pings.len()],
             };
             for plain in [false, true] {
-                let options = RenderOptions { plain, halvings: 0 };
+                let options = RenderOptions {
+                    plain,
+                    halvings: 0,
+                    masked: false,
+                };
                 let (part, _) =
                     renderer.render_first_part(&card, &place(platform), &people, options);
                 shown.push(part.body);
@@ -336,6 +340,8 @@ fn usual_values() -> Value {
         "heading": "Round 1 · Data · 80%", "round": 1,
         "is_decided": true, "used": ["small", "large"], "modes": [["jury_panel", "陪审团"]],
         "teams": [["data", "数据"]], "number": 7,
+        "attempt": 2, "words": "Look at the build", "link": "https://a.feishu.cn/docx/A",
+        "scope": null,
     });
     let of_delivery =
         json!({"name": "Report", "is_paused": true, "is_retried": true, "is_kept": false});

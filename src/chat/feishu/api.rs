@@ -25,6 +25,7 @@ const TOKEN_RENEWAL_MARGIN: Duration = MINUTE.saturating_mul(10);
 pub const BAD_CREDENTIALS: [i64; 3] = [10003, 10014, 10015];
 pub const BAD_CREDENTIALS_FIX: &str =
     "Copy the App ID and App Secret again from the app's Credentials page";
+pub const MISSING_SCOPE: [i64; 1] = [99991672];
 const BAD_TOKEN: [i64; 5] = [99991661, 99991663, 99991664, 99991665, 99991671];
 const APP_RATE_LIMITED: i64 = 99991400;
 const MESSAGE_RATE_LIMITED: [i64; 3] = [230020, 11232, 11233];
@@ -212,6 +213,13 @@ impl Api {
     }
 }
 
+pub fn has_code(error: &SendError, codes: &[i64]) -> bool {
+    let reason = error.to_string();
+    codes
+        .iter()
+        .any(|code| reason.starts_with(&format!("Feishu {code}:")))
+}
+
 /// Sends a request that needs no token.
 pub async fn send_json(request: RequestBuilder, body: &Value) -> Result<Reply, SendError> {
     send(with_json(request, Some(body)), MAX_REPLY_BYTES).await
@@ -294,10 +302,10 @@ impl Reply {
 
         let kind = match code {
             230025 => RefusalKind::TooLong,
-            CARD_FAILED | 230001 | 99992402 | 230022 | 230028 => RefusalKind::Content,
-            230011 | 230110 | 230019 | 230050 | 230054 | 230111 | 230071 | 230072 => {
-                RefusalKind::Target
-            }
+            CARD_FAILED | 230001 | 99992402 | 230022 => RefusalKind::Content,
+            230028 => RefusalKind::ContactDetails,
+            230054 => RefusalKind::MessageType,
+            230011 | 230110 | 230019 | 230050 | 230111 | 230071 | 230072 => RefusalKind::Target,
             230002 => RefusalKind::NotInChat,
             _ => RefusalKind::Other,
         };

@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use crate::chat::{File, Person, Span};
+use super::card_text;
+use crate::base::secret::redact;
+use crate::chat::{File, FileKind, Person, Span};
 use crate::config::{PersonId, Platform};
 
 /// What is needed, besides a message's content, to understand it.
@@ -47,7 +49,18 @@ impl ContentContext<'_> {
             message: self.message.into(),
             key: key.into(),
             name: name.map(String::from),
+            ..File::default()
+        }))
+    }
+
+    fn voice_span(&self, content: &Value) -> Option<Span> {
+        let transcript = field(content, "speech_to_text").map(|text| redact(text).into_owned());
+        Some(Span::File(File {
+            message: self.message.into(),
+            key: field(content, "file_key")?.into(),
+            name: Some("voice.ogg".into()),
             size: None,
+            kind: FileKind::Voice { transcript },
         }))
     }
 
@@ -76,6 +89,16 @@ impl ContentContext<'_> {
             }),
             None => Span::Data(format!("@{name}")),
         })
+    }
+
+    /// For a message whose content is missing or broken. Whom it mentions is still known.
+    pub fn spans_without_content(&self) -> Vec<Span> {
+        let keys = self.mentions.iter().filter_map(|one| field(one, "key"));
+        let mut spans: Vec<_> = keys.filter_map(|key| self.mention_span(key)).collect();
+        spans.push(Span::Attachment(
+            "content that Feishu did not deliver".into(),
+        ));
+        spans
     }
 
     /// Adds `text` to `spans`, with its placeholders turned into mentions. A placeholder takes all
@@ -110,13 +133,13 @@ pub fn to_spans(message_type: &str, content: &str, context: &ContentContext) -> 
         "post" => push_post(&parsed()?, context, &mut spans),
         "image" | "file" => spans.push(context.file_span(&parsed()?)?),
         "sticker" => spans.push(Span::Sticker),
-        "interactive" => {
-            let card = parsed()?;
-            let mut lines = Vec::new();
-            collect_card_text(&card, &mut lines);
-            spans.push(Span::Data(lines.join("\n")));
-        }
-        "merge_forward" => spans.push(Span::Attachment("forwarded messages".into())),
+        "audio" => spans.push(context.voice_span(&parsed()?)?),
+        "interactive" => spans.push(Span::Forwarded(card_text::of(&parsed()?))),
+        "merge_forward" => spans.push(Span::File(File {
+            message: context.message.into(),
+            kind: FileKind::Forward,
+            ..File::default()
+        })),
         "media" => spans.push(Span::Attachment("video".into())),
         other => {
             let content = parsed().unwrap_or_default();
@@ -191,23 +214,6 @@ fn push_post_element(element: &Value, context: &ContentContext, spans: &mut Vec<
     }
 }
 
-/// Collects a card's visible text, whatever its layout. The JSON parser has bounded the depth.
-fn collect_card_text<'a>(node: &'a Value, lines: &mut Vec<&'a str>) {
-    for item in array(node) {
-        collect_card_text(item, lines);
-    }
-    let Some(object) = node.as_object() else {
-        return;
-    };
-    for (key, value) in object {
-        match (key.as_str(), value.as_str()) {
-            ("title" | "content" | "text", Some(text)) => lines.push(text),
-            ("config" | "behaviors" | "value", _) => {}
-            _ => collect_card_text(value, lines),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -273,11 +279,15 @@ mod tests {
                         message: "om_1".into(),
                         key: "k".into(),
                         name: Some("a.pdf".into()),
-                        size: None,
+                        ..File::default()
                     }),
                 ]),
             ),
-            ("interactive", card, Some(vec![data("H\nB")])),
+            (
+                "interactive",
+                card,
+                Some(vec![Span::Forwarded("H\nB".into())]),
+            ),
             (
                 "folder",
                 json!({"file_name": "logs"}),
@@ -290,7 +300,7 @@ mod tests {
                     message: "om_1".into(),
                     key: "k".into(),
                     name: None,
-                    size: None,
+                    ..File::default()
                 })]),
             ),
             ("text", json!({}), None),

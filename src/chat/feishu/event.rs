@@ -1,9 +1,11 @@
-//! Parses the JSON envelope of a Feishu event into an [`Event`]: a message or a button press.
+//! Parses the JSON envelope of a Feishu event into an [`Event`]: a message, its recall or a
+//! button press.
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::content::{self, ContentContext, array, field};
+use super::documents;
 use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::chat::cards::button_value::ButtonValue;
@@ -11,11 +13,21 @@ use crate::chat::{Event, Incoming, MessageId, Place, Quote, Span, Topic};
 use crate::config::{AccountId, ChatId, Platform};
 
 const MESSAGE_EVENT: &str = "im.message.receive_v1";
+pub const RECALL_EVENT: &str = "im.message.recalled_v1";
 const PRESS_EVENT: &str = "card.action.trigger";
 const MALFORMED: &str = "malformed event";
 
 pub fn has_mentions(envelope: &Value) -> bool {
     !array(&envelope["event"]["message"]["mentions"]).is_empty()
+}
+
+/// The id of a person's message that came without its content.
+pub fn without_content(envelope: &Value) -> Option<&str> {
+    let message = &envelope["event"]["message"];
+    let is_empty = envelope["header"]["event_type"] == MESSAGE_EVENT
+        && envelope["event"]["sender"]["sender_type"] == "user"
+        && field(message, "content").is_none_or(|content| content == "{}");
+    field(message, "message_id").filter(|_| is_empty)
 }
 
 pub fn is_press(envelope: &Value) -> bool {
@@ -31,6 +43,7 @@ pub fn parse(
     let event = &envelope["event"];
     let incoming = match field(&envelope["header"], "event_type").ok_or(MALFORMED)? {
         PRESS_EVENT => parse_press(envelope, account),
+        RECALL_EVENT => return parse_recall(event).ok_or(MALFORMED),
         MESSAGE_EVENT => {
             if field(&event["sender"], "sender_type").is_some_and(|kind| kind != "user") {
                 return Err("from a bot");
@@ -47,6 +60,13 @@ fn place(chat: &str, account: &AccountId) -> Place {
     Place::new(ChatId::new(Platform::Feishu, chat), account.clone())
 }
 
+fn parse_recall(event: &Value) -> Option<Event> {
+    Some(Event::Recalled {
+        chat: ChatId::new(Platform::Feishu, field(event, "chat_id")?),
+        key: field(event, "message_id")?.into(),
+    })
+}
+
 fn parse_message(event: &Value, account: &AccountId, own_open_id: &str) -> Option<Incoming> {
     let message = &event["message"];
     let id = field(message, "message_id")?;
@@ -55,36 +75,34 @@ fn parse_message(event: &Value, account: &AccountId, own_open_id: &str) -> Optio
         id: thread.into(),
         root: root.into(),
     });
-    let quote = field(message, "parent_id").map(|parent| Quote {
-        message: MessageId::shared(parent),
-        author: None,
-        text: None,
-        files: Vec::new(),
-        is_root: topic.is_some() && parent == root,
+    let opening = Some(root).filter(|root| topic.is_some() && *root != id);
+    let quote = field(message, "parent_id").or(opening).map(|parent| Quote {
+        is_root: Some(parent) == opening,
+        ..Quote::of(MessageId::shared(parent))
     });
     let context = ContentContext {
         message: id,
         mentions: array(&message["mentions"]),
         me: Some((own_open_id, Span::Account(account.clone()))),
     };
+    let message_type = field(message, "message_type").unwrap_or_default();
+    let content = field(message, "content").unwrap_or_default();
+    let mut spans = content::to_spans(message_type, content, &context)
+        .unwrap_or_else(|| context.spans_without_content());
+    spans.extend(documents::linked_in(&spans, id));
+
+    let place = Place {
+        topic,
+        direct: message["chat_type"] == "p2p",
+        ..place(field(message, "chat_id")?, account)
+    };
+    let sender = content::person(&event["sender"]["sender_id"])?;
     Some(Incoming {
-        key: id.into(),
-        message: Some(MessageId::shared(id)),
-        place: Place {
-            topic,
-            direct: message["chat_type"] == "p2p",
-            ..place(field(message, "chat_id")?, account)
-        },
-        sender: content::person(&event["sender"]["sender_id"])?,
         sent: field(message, "create_time")
             .and_then(|time| time.parse().ok())
             .map_or_else(Timestamp::now, Timestamp),
-        spans: content::to_spans(
-            field(message, "message_type")?,
-            field(message, "content")?,
-            &context,
-        )?,
         quote,
+        ..Incoming::new(id.into(), Some(MessageId::shared(id)), place, sender, spans)
     })
 }
 
@@ -95,20 +113,21 @@ fn parse_press(envelope: &Value, account: &AccountId) -> Option<Incoming> {
         topic,
         direct,
     } = ButtonValue::deserialize(&event["action"]["value"]).ok()?;
-    Some(Incoming {
-        key: field(&envelope["header"], "event_id").map_or_else(random::id, String::from),
-        message: None,
-        place: Place {
-            topic,
-            direct,
-            ..place(field(&event["context"], "open_chat_id")?, account)
-        },
-        sender: content::person(&event["operator"])?,
-        // Feishu never delivers a press late.
-        sent: Timestamp::now(),
-        spans: vec![Span::Text(command)],
-        quote: None,
-    })
+    let key = field(&envelope["header"], "event_id").map_or_else(random::id, String::from);
+    let place = Place {
+        topic,
+        direct,
+        ..place(field(&event["context"], "open_chat_id")?, account)
+    };
+    let sender = content::person(&event["operator"])?;
+    // Feishu never delivers a press late, so it counts as made now.
+    Some(Incoming::new(
+        key,
+        None,
+        place,
+        sender,
+        vec![Span::Text(command)],
+    ))
 }
 
 #[cfg(test)]

@@ -4,10 +4,10 @@
 use reqwest::Client;
 use serde_json::Value;
 
-use super::api::{Api, BAD_CREDENTIALS};
+use super::api::{Api, BAD_CREDENTIALS, MISSING_SCOPE, has_code};
 use super::content::field;
-use super::members_path;
-use crate::chat::account_fact::{AccountCheck, AccountFact};
+use super::{documents, members_path};
+use crate::chat::account_fact::{AccountCheck, AccountFact, GROUP_MESSAGES_SCOPE};
 use crate::chat::channel::{RefusalKind, SendError};
 use crate::config::{Account, ChatId};
 
@@ -17,7 +17,6 @@ const MAX_CHAT_PAGES: usize = 10;
 
 // Error codes.
 const NOT_A_MEMBER: [i64; 2] = [232011, 232009];
-const MISSING_SCOPE: [i64; 1] = [99991672];
 /// An IP address that is not allowed, and a spent monthly quota.
 const BARRED: [i64; 2] = [99991401, 99991403];
 
@@ -26,7 +25,7 @@ const NEEDED_SCOPES: [&[&str]; 3] = [
     &["im:message:send_as_bot", "im:message"],
     &["im:message.p2p_msg:readonly", "im:message.p2p_msg"],
     &[
-        "im:message.group_msg",
+        GROUP_MESSAGES_SCOPE,
         "im:message.group_msg:readonly",
         "im:message.group_msg.include_bot:read",
     ],
@@ -35,6 +34,19 @@ const USEFUL_SCOPES: [&[&str]; 3] = [
     &["im:message:readonly", "im:message"],
     &["im:chat.members:read", "im:chat:readonly", "im:chat"],
     &["im:resource", "im:resource:upload"],
+];
+const DOCUMENT_SCOPES: [&[&str]; 3] = [
+    &[
+        documents::TEXT_SCOPE,
+        "docx:document:readonly",
+        "docx:document",
+    ],
+    &[documents::WIKI_SCOPE, "wiki:wiki:readonly", "wiki:wiki"],
+    &[
+        documents::SHEET_SCOPE,
+        "sheets:spreadsheet",
+        "sheets:spreadsheet:read",
+    ],
 ];
 
 pub async fn facts(account: &Account, client: Client, groups: &[ChatId]) -> Vec<AccountFact> {
@@ -84,13 +96,6 @@ fn bot_facts(bot: &Value) -> Vec<AccountFact> {
     vec![AccountFact::SignedIn(name.into()), publication]
 }
 
-fn has_code(error: &SendError, codes: &[i64]) -> bool {
-    let reason = error.to_string();
-    codes
-        .iter()
-        .any(|code| reason.starts_with(&format!("Feishu {code}:")))
-}
-
 async fn check_scopes(api: &Api) -> Result<AccountFact, String> {
     let reply = api
         .get("application/v6/scopes", &[])
@@ -109,6 +114,7 @@ async fn check_scopes(api: &Api) -> Result<AccountFact, String> {
     Ok(AccountFact::Scopes {
         lacks_needed: missing_scopes(&NEEDED_SCOPES, &granted),
         lacks_useful: missing_scopes(&USEFUL_SCOPES, &granted),
+        lacks_for_documents: missing_scopes(&DOCUMENT_SCOPES, &granted),
     })
 }
 

@@ -1,13 +1,19 @@
 //! Passes Feishu's events to the inbox and decides how to acknowledge each, whether they came over
 //! the WebSocket or by webhook.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::frame::Ack;
-use super::{Feishu, event};
+use super::{Feishu, event, fetched};
 use crate::chat::Receipt;
 use crate::chat::channel_context::ChannelContext;
 use crate::chat::inbox::receive_all;
+
+/// Shorter than the three seconds that Feishu waits for an event's acknowledgement.
+const FETCH_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Takes each event's JSON envelope with a tag of the caller's, and returns each tag with its
 /// acknowledgement, in no particular order.
@@ -19,7 +25,16 @@ pub async fn receive<Tag>(
     let account = &context.account.id;
     let mut acks = Vec::new();
     let mut events = Vec::new();
-    for (tag, envelope) in envelopes {
+    for (tag, mut envelope) in envelopes {
+        if let Some(item) = fetch_missing_content(feishu, &envelope).await {
+            if item["deleted"] == true {
+                tracing::info!(reason = "recalled", %account, "ignored");
+                acks.push((tag, Ack::Stored));
+                continue;
+            }
+            fetched::fill_in(&mut envelope["event"]["message"], &item);
+        }
+
         // The bot's own id is needed only to recognise mentions of it.
         let mut own_open_id = "";
         if event::has_mentions(&envelope) {
@@ -44,6 +59,13 @@ pub async fn receive<Tag>(
         acks.push((tag, ack_for(receipt, is_press)));
     }
     acks
+}
+
+/// An event can come without content, as when its message was recalled at once.
+async fn fetch_missing_content(feishu: &Feishu, envelope: &Value) -> Option<Value> {
+    let fetching = feishu.fetch_items(event::without_content(envelope)?);
+    let items = timeout(FETCH_TIMEOUT, fetching).await.ok()?.ok()?;
+    items.into_iter().next()
 }
 
 fn ack_for(receipt: Option<Receipt>, is_press: bool) -> Ack {

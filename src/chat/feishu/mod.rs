@@ -4,8 +4,11 @@
 //! `intake.rs`, which has `event.rs` parse them. Messages leave through the REST API (`api.rs`).
 
 mod api;
+mod card_text;
 mod content;
+mod documents;
 mod event;
+mod fetched;
 mod frame;
 #[cfg(test)]
 mod fuzz;
@@ -24,9 +27,11 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use self::api::Api;
-use self::content::{ContentContext, array, field};
+use self::content::{array, field};
 use super::cards::RenderedMessage;
-use super::channel::{Channel, Disconnect, OutgoingMessage, RefusalKind, SendError, SendFuture};
+use super::channel::{
+    Channel, Disconnect, DocumentError, OutgoingMessage, RefusalKind, SendError, SendFuture,
+};
 use super::channel_context::ChannelContext;
 use super::pacer::RateLimit;
 use super::webhook::{WebhookRequest, WebhookResponse};
@@ -85,10 +90,18 @@ impl Feishu {
         })
     }
 
+    async fn fetch_items(&self, message: &str) -> Result<Vec<Value>, SendError> {
+        // Without this, a card comes back as a request to upgrade the client.
+        let query = [("card_msg_content_type", "user_card_content")];
+        let reply = self.api.get(&message_path(message), &query).await?;
+        Ok(array(&reply["data"]["items"]).to_vec())
+    }
+
     async fn post(
         &self,
         place: &Place,
         reply_to: Option<&MessageId>,
+        in_thread: bool,
         idempotency_key: &str,
         message_type: &str,
         content: &str,
@@ -98,7 +111,7 @@ impl Feishu {
         // Replying to one of its messages is the only way into a topic.
         let root = place.topic.as_ref().map(|topic| &topic.root);
         let reply = if let Some(target) = reply_to.map(|message| &message.id).or(root) {
-            body["reply_in_thread"] = root.is_some().into();
+            body["reply_in_thread"] = (in_thread || root.is_some()).into();
             let path = format!("{}/reply", message_path(target));
             self.api.call(Method::POST, &path, &[], Some(&body)).await?
         } else {
@@ -170,20 +183,6 @@ fn members_path(chat: &ChatId) -> String {
     format!("im/v1/chats/{}/members", path_segment(chat.raw()))
 }
 
-/// The spans of one item of a fetched message, or `None` if it is deleted or broken.
-fn item_spans(message: &MessageId, item: &Value) -> Option<Vec<Span>> {
-    if item["deleted"] == true {
-        return None;
-    }
-    let context = ContentContext {
-        message: &message.id,
-        mentions: array(&item["mentions"]),
-        me: None,
-    };
-    let message_type = field(item, "msg_type")?;
-    content::to_spans(message_type, field(&item["body"], "content")?, &context)
-}
-
 impl Channel for Feishu {
     fn listen<'a>(&'a self, context: &'a ChannelContext) -> BoxFuture<'a, Disconnect> {
         Box::pin(async {
@@ -243,24 +242,25 @@ impl Channel for Feishu {
         let OutgoingMessage {
             place,
             reply_to,
+            in_thread,
             content,
             idempotency_key,
         } = message;
+        let (message_type, body) = if content.plain {
+            ("text", json!({"text": content.body}).to_string())
+        } else {
+            ("interactive", content.body.clone())
+        };
         Box::pin(async move {
-            if content.plain {
-                let text = json!({"text": content.body}).to_string();
-                self.post(place, reply_to, idempotency_key, "text", &text)
-                    .await
-            } else {
-                self.post(
-                    place,
-                    reply_to,
-                    idempotency_key,
-                    "interactive",
-                    &content.body,
-                )
-                .await
-            }
+            self.post(
+                place,
+                reply_to,
+                in_thread,
+                idempotency_key,
+                message_type,
+                &body,
+            )
+            .await
         })
     }
 
@@ -304,6 +304,7 @@ impl Channel for Feishu {
             self.post(
                 place,
                 None,
+                false,
                 idempotency_key,
                 message_type,
                 &content.to_string(),
@@ -323,16 +324,16 @@ impl Channel for Feishu {
 
     fn fetch_message<'a>(&'a self, message: &'a MessageId) -> SendFuture<'a, Option<Vec<Span>>> {
         Box::pin(async move {
-            // Without this, a card comes back as a request to upgrade the client.
-            let query = [("card_msg_content_type", "user_card_content")];
-            let reply = self.api.get(&message_path(&message.id), &query).await?;
-            let items: Vec<_> = array(&reply["data"]["items"])
-                .iter()
-                .filter_map(|item| item_spans(message, item))
-                .collect();
-            let spans = items.join(&Span::Data("\n".into()));
-            Ok(if spans.is_empty() { None } else { Some(spans) })
+            let items = self.fetch_items(&message.id).await?;
+            Ok(fetched::to_spans(&message.id, &items))
         })
+    }
+
+    fn fetch_document<'a>(
+        &'a self,
+        file: &'a File,
+    ) -> BoxFuture<'a, Result<String, DocumentError>> {
+        Box::pin(documents::read(&self.api, file))
     }
 
     fn fetch_member_name<'a>(

@@ -28,7 +28,13 @@ const MAX_FAILURES_IN_A_ROW: u32 = 5;
 const MAX_REPLY_BYTES: usize = 64 << 10;
 const MAX_ERROR_CHARS: usize = 200;
 /// The scopes that the gateway uses and Feishu's app template leaves out.
-const EXTRA_SCOPES: [&str; 2] = ["im:message.group_msg", "im:chat.members:read"];
+const EXTRA_SCOPES: [&str; 5] = [
+    "im:message.group_msg",
+    "im:chat.members:read",
+    super::documents::TEXT_SCOPE,
+    super::documents::WIKI_SCOPE,
+    super::documents::SHEET_SCOPE,
+];
 
 /// A registration that waits for a person to confirm it.
 pub struct Registration {
@@ -180,7 +186,11 @@ fn error_message(reply: &Value) -> String {
 
 /// The link's `addons` parameter: JSON, compressed with gzip, in base64.
 fn encode_extra_scopes() -> Result<String> {
-    let addons = json!({"scopes": {"tenant": EXTRA_SCOPES}}).to_string();
+    let addons = json!({
+        "scopes": {"tenant": EXTRA_SCOPES},
+        "events": {"items": {"tenant": [super::event::RECALL_EVENT]}},
+    })
+    .to_string();
     let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
     encoder.write_all(addons.as_bytes())?;
     Ok(URL_SAFE_NO_PAD.encode(encoder.finish()?))

@@ -24,3 +24,12 @@ pub use telegram::to_telegram;
 pub fn to_tree(source: &str) -> serde_json::Value {
     serde_json::json!(tree::document(source))
 }
+
+/// One row of a table. A cell stays on its line and in its column.
+pub(super) fn table_row(cells: &[String]) -> String {
+    let cells = cells.iter();
+    let cells: Vec<_> = cells
+        .map(|cell| cell.replace('|', "\\|").replace('\n', " "))
+        .collect();
+    format!("| {} |", cells.join(" | "))
+}

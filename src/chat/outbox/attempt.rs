@@ -64,6 +64,9 @@ impl Chats {
             return Ok(AfterAttempt::Continue);
         };
 
+        if let Some(key) = delivery.thread_key() {
+            delivery.reply_to = self.store.get(&key).await?.and_then(|root| root.message);
+        }
         let part = self
             .render_part(&snapshot, connection, delivery, &card)
             .await?;
@@ -287,6 +290,7 @@ async fn edit_or_send(
     let message = OutgoingMessage {
         place: &delivery.place,
         reply_to: delivery.reply_to.as_ref(),
+        in_thread: delivery.thread.is_some(),
         content,
         idempotency_key: &delivery.idempotency_key(),
     };
@@ -307,6 +311,7 @@ async fn find_live_message(
         let message = OutgoingMessage {
             place: &delivery.place,
             reply_to: delivery.reply_to.as_ref(),
+            in_thread: delivery.thread.is_some(),
             content,
             idempotency_key: &live.idempotency_key,
         };
@@ -358,6 +363,7 @@ fn record_sent(
             account: connection.account.id.clone(),
             idempotency_key: delivery.idempotency_key(),
             message: Some(message),
+            shown: String::new(),
         };
         commit.put_until(&key, &live, Timestamp::now() + SLOT_TTL);
     }

@@ -44,6 +44,9 @@ pub struct Delivery {
     /// A name for its message, such as a task's status card. A later delivery with the same slot
     /// edits that message.
     pub slot: Option<String>,
+    /// The slot of the message in whose thread it belongs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thread: Option<String>,
     /// Sent in place of the card, which then only says who it is from.
     pub file: Option<Upload>,
     /// The task that it is about. A reply to it joins that task's work order.
@@ -111,6 +114,7 @@ impl Delivery {
             epoch_snapshot: None,
             replaces: None,
             slot: None,
+            thread: None,
             file: None,
             task: None,
             if_undeliverable: None,
@@ -133,8 +137,15 @@ impl Delivery {
     }
 
     pub(super) fn slot_key(&self) -> Option<Key<LiveMessage>> {
-        let slot = self.slot.as_ref()?;
-        Some(SLOTS.key(format!("{}:{slot}", self.place.chat)))
+        Some(self.key_of_slot(self.slot.as_ref()?))
+    }
+
+    pub(super) fn thread_key(&self) -> Option<Key<LiveMessage>> {
+        Some(self.key_of_slot(self.thread.as_ref()?))
+    }
+
+    fn key_of_slot(&self, slot: &str) -> Key<LiveMessage> {
+        SLOTS.key(format!("{}:{slot}", self.place.chat))
     }
 
     pub(super) fn is_first_revision(&self) -> bool {
@@ -178,9 +189,9 @@ impl Delivery {
     pub(super) fn discard(&mut self) {
         let author = self.card.take().and_then(|card| card.author);
         if let Some(bot) = author
-            && self.replaces.is_some()
+            && let Some(live) = &self.replaces
         {
-            self.card = Some(Card::info(Text::new("stopped_turn")).with_author(&bot));
+            self.card = Some(live.stopped_card(&bot));
         }
         self.epoch_snapshot = None;
         self.refusal_reason = None;
@@ -233,6 +244,7 @@ impl Delivery {
                 }
                 self.place.moved_to = Some(to);
                 self.reply_to = None;
+                self.thread = None;
                 self.replaces = None;
                 Recovery::Again
             }
@@ -251,7 +263,14 @@ impl Delivery {
     /// Makes the request simpler after a refusal. Each call gives something up, so the attempts
     /// come to an end.
     fn fall_back(&mut self, kind: RefusalKind, reason: String) -> Recovery {
-        use RefusalKind::{Account, Content, NotInChat, Other, Target, TooLong};
+        use RefusalKind::{
+            Account, ContactDetails, Content, MessageType, NotInChat, Other, Target, TooLong,
+        };
+
+        if kind == ContactDetails && self.file.is_none() && !self.render_options.masked {
+            self.render_options.masked = true;
+            return Recovery::Again;
+        }
 
         // A refused edit becomes a new message, unless a shorter edit may still work.
         let abandons_edit = kind != TooLong && self.replaces.is_some();
@@ -262,18 +281,25 @@ impl Delivery {
         let was_upload = self.file.is_some() && self.refusal_reason.is_none();
         let options = &mut self.render_options;
         match kind {
-            TooLong | Content | Other if was_upload => self.refusal_reason = Some(reason),
-            TooLong if options.halvings < MAX_HALVINGS => options.halvings += 1,
-            TooLong | Content if !options.plain => options.plain = true,
-            Content | Target | NotInChat | Account | Other if abandons_edit => {}
-            TooLong | Content if self.refusal_reason.is_none() => {
+            TooLong | Content | ContactDetails | MessageType | Other if was_upload => {
                 self.refusal_reason = Some(reason);
             }
-            TooLong | Content => return Recovery::Skip,
-            Target if self.reply_to.is_some() => self.reply_to = None,
-            Target if self.place.topic.is_some() => self.place.topic = None,
+            TooLong if options.halvings < MAX_HALVINGS => options.halvings += 1,
+            TooLong | Content | ContactDetails | MessageType if !options.plain => {
+                options.plain = true;
+            }
+            _ if abandons_edit => {}
+            TooLong | Content | ContactDetails if self.refusal_reason.is_none() => {
+                self.refusal_reason = Some(reason);
+            }
+            TooLong | Content | ContactDetails => return Recovery::Skip,
+            Target | MessageType if self.reply_to.is_some() => {
+                self.reply_to = None;
+                self.thread = None;
+            }
+            Target | MessageType if self.place.topic.is_some() => self.place.topic = None,
             NotInChat | Account | Other if self.sender.is_some() => self.sender = None,
-            Target | NotInChat | Account | Other => return Recovery::GiveUp,
+            Target | MessageType | NotInChat | Account | Other => return Recovery::GiveUp,
         }
         Recovery::Again
     }

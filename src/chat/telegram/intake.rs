@@ -13,7 +13,7 @@ use crate::chat::Event;
 use crate::chat::channel_context::ChannelContext;
 use crate::chat::inbox::receive_all;
 
-pub const WANTED_UPDATES: [&str; 2] = ["message", "callback_query"];
+pub const WANTED_UPDATES: [&str; 3] = ["message", "edited_message", "callback_query"];
 const PRESS_ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Returns false if anything must be delivered again.

@@ -4,6 +4,7 @@
 //! `intake.rs`, which has `update.rs` parse them. Messages leave through the Bot API (`api.rs`).
 
 mod api;
+mod content;
 mod disconnect;
 #[cfg(test)]
 mod fuzz;

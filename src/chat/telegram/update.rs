@@ -6,27 +6,19 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::content::{self, Entity};
 use crate::base::random;
 use crate::base::time::Timestamp;
-use crate::chat::{Event, File, Incoming, MessageId, Person, Place, Quote, Span, Topic};
+use crate::chat::{Event, Incoming, MessageId, Person, Place, Quote, Sequel, Span, Topic};
 use crate::config::{AccountId, ChatId, PersonId, Platform};
 
-/// The fields of a message that hold an attachment which bots cannot read.
-const UNREADABLE_KINDS: [&str; 9] = [
-    "animation",
-    "video",
-    "video_note",
-    "voice",
-    "audio",
-    "location",
-    "contact",
-    "poll",
-    "rich_message",
-];
+/// Clients split a longer text, at a line's end in the second half if there is one.
+const MAX_TEXT_UNITS: usize = 4096;
 
 /// One event, as Telegram sends it.
 #[derive(Deserialize)]
 pub struct Update {
+    #[serde(alias = "edited_message")]
     message: Option<Message>,
     pub callback_query: Option<Press>,
 }
@@ -46,6 +38,7 @@ pub struct Message {
     message_id: i64,
     #[serde(default)]
     date: i64,
+    edit_date: Option<i64>,
     chat: Chat,
     from: Option<User>,
     #[serde(default, alias = "caption")]
@@ -80,18 +73,6 @@ pub struct User {
     pub username: Option<String>,
 }
 
-/// A marked range of a message's text, such as a mention, a link or code.
-#[derive(Deserialize)]
-struct Entity {
-    #[serde(rename = "type")]
-    kind: String,
-    offset: usize,
-    length: usize,
-    user: Option<User>,
-    url: Option<String>,
-    language: Option<String>,
-}
-
 /// The account that received an update.
 pub struct Me<'a> {
     pub account: &'a AccountId,
@@ -102,16 +83,14 @@ impl Update {
     /// The error is the reason for ignoring the update.
     pub fn parse(&self, me: &Me) -> Result<Event, &'static str> {
         if let Some(press) = &self.callback_query {
-            return Ok(Event::Message(Box::new(Incoming {
-                key: format!("press-{}", press.id),
-                message: None,
-                place: press.message.place(me.account),
-                sender: press.from.person(),
-                // Telegram does not say when a button was pressed.
-                sent: Timestamp::now(),
-                spans: vec![Span::Text(press.data.clone())],
-                quote: None,
-            })));
+            // Telegram does not say when a button was pressed.
+            return Ok(Event::Message(Box::new(Incoming::new(
+                format!("press-{}", press.id),
+                None,
+                press.message.place(me.account),
+                press.from.person(),
+                vec![Span::Text(press.data.clone())],
+            ))));
         }
         self.message.as_ref().ok_or("not a message")?.parse(me)
     }
@@ -122,7 +101,7 @@ fn non_empty(text: String) -> Option<String> {
 }
 
 impl User {
-    fn person(&self) -> Person {
+    pub fn person(&self) -> Person {
         let names = [self.first_name.as_deref(), self.last_name.as_deref()];
         let name = names.into_iter().flatten().collect::<Vec<_>>().join(" ");
         Person {
@@ -178,11 +157,10 @@ impl Message {
             return Ok(chat_moved(from, self.chat.id));
         }
 
-        let sender = match &self.from {
-            Some(sender) if !self.others.contains_key("sender_chat") => sender,
-            _ => return Err("anonymous sender"),
-        };
-        if sender.is_bot {
+        let is_anonymous = self.others.contains_key("sender_chat");
+        let sender = self.from.as_ref().ok_or("no sender")?;
+        // A linked channel's posts are copied into the group by Telegram itself.
+        if (sender.is_bot && !is_anonymous) || self.others.contains_key("is_automatic_forward") {
             return Err("from a bot");
         }
         let spans = self.spans(me)?;
@@ -190,169 +168,118 @@ impl Message {
             return Err("not a message");
         }
 
-        Ok(Event::Message(Box::new(Incoming {
-            key: self.deduplication_key(sender),
-            message: Some(self.id(me.account)),
-            place: self.place(me.account),
-            sender: sender.person(),
-            sent: Timestamp(self.date.saturating_mul(1000)),
-            spans,
-            quote: self.quote(me.account),
-        })))
+        let key = self.deduplication_key(sender, me.account);
+        let id = Some(self.id(me.account));
+        let incoming = Box::new(Incoming {
+            sent: to_timestamp(self.date),
+            quote: self.quote(me),
+            sequel: self.sequel(),
+            edited: self.edit_date.map(to_timestamp),
+            ..Incoming::new(key, id, self.place(me.account), sender.person(), spans)
+        });
+        if is_anonymous {
+            return Ok(Event::Anonymous(incoming));
+        }
+        Ok(Event::Message(incoming))
+    }
+
+    fn sequel(&self) -> Option<Sequel> {
+        if self.others.contains_key("media_group_id") {
+            return Some(Sequel::Album);
+        }
+        let units = self.text.encode_utf16().count();
+        if units >= MAX_TEXT_UNITS {
+            return Some(Sequel::SameLine);
+        }
+        (units >= MAX_TEXT_UNITS / 2).then_some(Sequel::NextLine)
     }
 
     /// The same for each account's copy of the message. In a basic group every account numbers
     /// messages differently, so there the key is a fingerprint of the message itself.
-    fn deduplication_key(&self, sender: &User) -> String {
+    fn deduplication_key(&self, sender: &User, account: &AccountId) -> String {
+        let id = self.message_id.to_string();
         if self.chat.kind != "group" {
-            return self.message_id.to_string();
+            return id;
         }
-        let file = self
-            .file()
+        if self.edit_date.is_some() {
+            return Incoming::local_key(account, &id);
+        }
+        let file = content::file(&self.others)
             .and_then(|file| file["file_unique_id"].as_str())
             .unwrap_or_default();
-        let text = self.plain_text();
+        let attachment = self.attachment().map(|span| span.to_string());
+        let text = attachment.unwrap_or_default() + &self.text;
         random::fingerprint(&format!("{} {} {file} {text}", sender.id, self.date))
     }
 
-    fn quote(&self, account: &AccountId) -> Option<Quote> {
+    fn quote(&self, me: &Me) -> Option<Quote> {
+        let selected = self.others.get("quote").map(|quote| &quote["text"]);
+        let selected = selected.and_then(Value::as_str).map(String::from);
+        if let Some(external) = self.others.get("external_reply") {
+            return Some(content::external_quote(external, selected, self.message_id));
+        }
+
         let quoted = self.reply_to_message.as_ref()?;
         // In a topic, a message that replies to nothing arrives as a reply to the topic's creation.
         if quoted.others.contains_key("forum_topic_created") {
             return None;
         }
         Some(Quote {
-            message: quoted.id(account),
             author: quoted.from.as_ref().map(User::person),
-            text: non_empty(quoted.plain_text()),
+            text: non_empty(quoted.as_data(me) + &quoted.attachment_text()),
             files: Span::files(quoted.attachment().as_slice()),
-            is_root: false,
+            highlight: selected,
+            ..Quote::of(quoted.id(me.account))
         })
     }
 
-    /// A document, or the largest size of a photo.
-    fn file(&self) -> Option<&Value> {
-        self.others
-            .get("document")
-            .or_else(|| self.others.get("photo")?.as_array()?.last())
-    }
-
     fn attachment(&self) -> Option<Span> {
-        for kind in UNREADABLE_KINDS {
-            if self.others.contains_key(kind) {
-                return Some(Span::Attachment(kind.into()));
-            }
-        }
-        if let Some(file) = self.file()
-            && let Some(file_id) = file["file_id"].as_str()
-        {
-            let name = if self.others.contains_key("document") {
-                Some(file["file_name"].as_str().unwrap_or("file").to_owned())
-            } else {
-                None
-            };
-            return Some(Span::File(File {
-                message: self.message_id.to_string(),
-                key: file_id.into(),
-                name,
-                size: file["file_size"].as_u64(),
-            }));
-        }
-        if self.others.contains_key("sticker") {
-            return Some(Span::Sticker);
-        }
-        None
+        content::attachment(&self.others, self.message_id)
     }
 
-    fn plain_text(&self) -> String {
-        match self.attachment() {
-            Some(attachment) => format!("{attachment}{}", self.text),
-            None => self.text.clone(),
+    fn attachment_text(&self) -> String {
+        self.attachment().iter().map(Span::to_string).collect()
+    }
+
+    /// The text with its links and its true author, for somebody else's message.
+    fn as_data(&self, me: &Me) -> String {
+        let mut text = String::new();
+        if let Some(origin) = self.others.get("forward_origin") {
+            text += &format!("[forwarded, written by {}] ", content::author(origin));
         }
+        match content::text_spans(&self.text, &self.entities, me) {
+            Ok(spans) => {
+                for span in spans {
+                    match span {
+                        Span::Account(_) => text += &format!("@{}", me.username),
+                        other => text += &other.to_string(),
+                    }
+                }
+            }
+            Err(_) => text += &self.text,
+        }
+        text + &content::button_links(&self.others)
     }
 
     fn spans(&self, me: &Me) -> Result<Vec<Span>, &'static str> {
         let mut spans = if self.others.contains_key("forward_origin") {
-            let text = format!("[forwarded, written by someone else] {}", self.text);
-            vec![Span::Data(text)]
+            vec![Span::Forwarded(self.as_data(me))]
         } else {
-            self.text_spans(me)?
+            content::text_spans(&self.text, &self.entities, me)?
         };
-        if let Some(attachment) = self.attachment() {
-            spans.push(attachment);
-        }
+        spans.extend(self.attachment());
         Ok(spans)
     }
+}
 
-    /// Splits the text at its entities. One that overlaps an earlier span, or lies outside the
-    /// text, is skipped.
-    fn text_spans(&self, me: &Me) -> Result<Vec<Span>, &'static str> {
-        // Offsets count UTF-16 units.
-        let units: Vec<u16> = self.text.encode_utf16().collect();
-        let slice = |from: usize, to: usize| units.get(from..to).map(String::from_utf16_lossy);
-
-        let mut spans = Vec::new();
-        let mut position = 0;
-        for entity in &self.entities {
-            let end = entity.offset.saturating_add(entity.length);
-            if let Some(before) = slice(position, entity.offset)
-                && let Some(covered) = slice(entity.offset, end)
-                && let Some(span) = entity.span(covered, me)?
-            {
-                spans.push(Span::Text(before));
-                spans.push(span);
-                position = end;
-            }
-        }
-        if let Some(rest) = slice(position, units.len()) {
-            spans.push(Span::Text(rest));
-        }
-        spans.retain(|span| *span != Span::Text(String::new()));
-        Ok(spans)
-    }
+fn to_timestamp(seconds: i64) -> Timestamp {
+    Timestamp(seconds.saturating_mul(1000))
 }
 
 fn chat_moved(from: i64, to: i64) -> Event {
     Event::ChatMoved {
         from: ChatId::new(Platform::Telegram, from),
         to: ChatId::new(Platform::Telegram, to),
-    }
-}
-
-impl Entity {
-    /// The span for the `text` that the entity covers, or `None` if it stays ordinary text. The
-    /// error is a reason for ignoring the whole message.
-    fn span(&self, text: String, me: &Me) -> Result<Option<Span>, &'static str> {
-        let is_me = |name: &str| name.eq_ignore_ascii_case(me.username);
-        Ok(Some(match self.kind.as_str() {
-            "mention" => match text.trim_start_matches('@') {
-                name if is_me(name) => Span::Account(me.account.clone()),
-                name => Span::Handle(name.into()),
-            },
-            "text_mention" => {
-                return Ok(self.user.as_ref().map(|user| Span::Person(user.person())));
-            }
-            "bot_command" if self.offset == 0 => match text.split_once('@') {
-                Some((command, name)) if is_me(name) => Span::Text(command.into()),
-                // If that account is one of ours, it gets a copy of its own.
-                Some(_) => return Err("a command for another account"),
-                None => return Ok(None),
-            },
-            "code" => Span::Data(format!("`{text}`")),
-            "pre" => Span::Data(format!(
-                "\n```{}\n{text}\n```\n",
-                self.language.as_deref().unwrap_or_default()
-            )),
-            "blockquote" | "expandable_blockquote" => {
-                Span::Data(format!("> {}\n", text.replace('\n', "\n> ")))
-            }
-            "text_link" => Span::Data(format!(
-                "[{text}]({})",
-                self.url.as_deref().unwrap_or_default()
-            )),
-            "url" | "email" => Span::Data(text),
-            _ => return Ok(None),
-        }))
     }
 }
 
@@ -380,7 +307,8 @@ mod tests {
             .parse(&me)?
         {
             Event::Message(incoming) => Ok(*incoming),
-            moved => panic!("{moved:?}"),
+            Event::Anonymous(_) => Err("anonymous sender"),
+            other => panic!("{other:?}"),
         }
     }
 
@@ -430,7 +358,7 @@ mod tests {
     #[test]
     fn forwarded_text_and_anonymous_senders_cannot_give_commands() {
         let forwarded = parse(json!({"text": "/halt", "forward_origin": {}})).unwrap();
-        assert!(matches!(forwarded.spans[..], [Span::Data(_)]));
+        assert!(matches!(forwarded.spans[..], [Span::Forwarded(_)]));
         assert_eq!(
             parse(json!({"text": "/halt", "sender_chat": {}})).unwrap_err(),
             "anonymous sender"
@@ -458,5 +386,37 @@ mod tests {
                 .topic,
             None
         );
+    }
+
+    #[test]
+    fn a_forward_keeps_its_author_and_its_links() {
+        let origins = [
+            json!({"type": "user", "sender_user": {"id": 1, "first_name": "Ops"}}),
+            json!({"type": "hidden_user", "sender_user_name": "Ops"}),
+            json!({"type": "channel", "chat": {"title": "Ops"}}),
+        ];
+        for origin in origins {
+            let link = json!({"type": "text_link", "offset": 4, "length": 4, "url": "http://a"});
+            let forward = parse(json!({
+                "text": "see this", "entities": [link], "forward_origin": origin,
+                "reply_markup": {"inline_keyboard": [[{"text": "Logs", "url": "http://b"}]]},
+            }));
+            let text = "[forwarded, written by Ops] see [this](http://a)\n[Logs](http://b)";
+            assert_eq!(forward.unwrap().spans, [Span::Forwarded(text.into())]);
+        }
+    }
+
+    #[test]
+    fn a_quote_from_another_chat_has_its_text_and_its_file() {
+        let external = json!({
+            "origin": {"sender_user_name": "Ops"}, "message_id": 4, "photo": [{"file_id": "p"}],
+        });
+        let reply = json!({"text": "why?", "external_reply": external, "quote": {"text": "down"}});
+        let quote = parse(reply).unwrap().quote.unwrap();
+        assert_eq!(
+            quote.text.unwrap(),
+            "[from another chat, written by Ops] down[image]"
+        );
+        assert_eq!((quote.files.len(), quote.message.id != "4"), (1, true));
     }
 }

@@ -17,6 +17,8 @@ use super::{Endpoint, Error, suggest_names};
 use crate::base::secret::Secret;
 
 pub(super) const DEFAULT_MODEL: &str = "default";
+/// The model that transcribes voice messages.
+const SPEECH_MODEL: &str = "speech";
 /// Names that stand for the default model until a home defines them.
 const DEFAULT_MODEL_ALIASES: [&str; 3] = ["cheap", "strong", "vision"];
 /// The base URL of the placeholder model in a home that has chosen none.
@@ -42,10 +44,11 @@ impl Api {
 }
 
 /// What a million tokens cost, in any one currency.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Prices {
     pub input: f64,
     pub cached: f64,
+    pub cache_write: f64,
     pub output: f64,
 }
 
@@ -73,6 +76,18 @@ pub struct Model {
     pub extra: Map<String, Value>,
     /// The name of the model to call when this one fails.
     pub fallback: Option<String>,
+}
+
+impl Model {
+    pub fn is_for_speech(&self) -> bool {
+        self.name.eq_ignore_ascii_case(SPEECH_MODEL)
+    }
+
+    /// Whether `vendor` serves it, or else a relay does under a model name that has `word` in it.
+    pub fn is_made_by(&self, vendor: Vendor, word: &str) -> bool {
+        let is_relayed = self.vendor == Vendor::Other && self.model.to_lowercase().contains(word);
+        self.vendor == vendor || is_relayed
+    }
 }
 
 /// A home's models, by their names in lower case. There is always a default one.
@@ -148,6 +163,10 @@ impl Models {
             return self.0.get(DEFAULT_MODEL);
         }
         None
+    }
+
+    pub fn speech(&self) -> Option<&Arc<Model>> {
+        self.0.get(SPEECH_MODEL)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Model>> {

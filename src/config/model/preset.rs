@@ -84,9 +84,15 @@ const QWEN: Preset = Preset {
     model: Some("qwen3.7-plus"),
     ..DEFAULTS
 };
+const SILICONFLOW: Preset = Preset {
+    name: "siliconflow",
+    base_url: "https://api.siliconflow.cn/v1",
+    key_variables: &["SILICONFLOW_API_KEY"],
+    ..DEFAULTS
+};
 
 /// If the keys of several providers are set, the first in this order is chosen.
-pub const PRESETS: [Preset; 14] = [
+pub const PRESETS: [Preset; 19] = [
     Preset {
         name: "deepseek",
         vendor: Vendor::DeepSeek,
@@ -162,6 +168,30 @@ pub const PRESETS: [Preset; 14] = [
         vendor: Vendor::Ollama,
         base_url: "http://localhost:11434/v1",
         ..DEFAULTS
+    },
+    Preset {
+        name: "glm-coding",
+        base_url: "https://open.bigmodel.cn/api/coding/paas/v4",
+        ..GLM
+    },
+    Preset {
+        name: "glm-coding-intl",
+        base_url: "https://api.z.ai/api/coding/paas/v4",
+        anthropic_url: None,
+        key_variables: &["ZAI_API_KEY"],
+        ..GLM
+    },
+    Preset {
+        name: "ark",
+        base_url: "https://ark.cn-beijing.volces.com/api/v3",
+        key_variables: &["ARK_API_KEY"],
+        ..DEFAULTS
+    },
+    SILICONFLOW,
+    Preset {
+        name: "siliconflow-intl",
+        base_url: "https://api.siliconflow.com/v1",
+        ..SILICONFLOW
     },
 ];
 

@@ -53,6 +53,7 @@ pub(in crate::config) struct Table {
 struct PricesTable {
     input: f64,
     cached: Option<f64>,
+    cache_write: Option<f64>,
     output: f64,
 }
 
@@ -246,13 +247,18 @@ impl Table {
         let Some(PricesTable {
             input,
             cached,
+            cache_write,
             output,
         }) = self.prices
         else {
             return Ok(None);
         };
         let cached = cached.unwrap_or(input / 10.0);
-        for price in [input, cached, output] {
+        // Providers that report writes charge a quarter more, or double for an hour's cache.
+        let mark = self.extra.get("cache_control");
+        let lasts_an_hour = mark.is_some_and(|mark| mark["ttl"] == "1h");
+        let cache_write = cache_write.unwrap_or(input * if lasts_an_hour { 2.0 } else { 1.25 });
+        for price in [input, cached, cache_write, output] {
             if !(0.0..f64::MAX).contains(&price) {
                 return Err("write what a million tokens cost, 0 or more".into());
             }
@@ -260,6 +266,7 @@ impl Table {
         Ok(Some(Prices {
             input,
             cached,
+            cache_write,
             output,
         }))
     }
@@ -267,7 +274,10 @@ impl Table {
 
 /// People paste the whole URL, or give Anthropic's base the `/v1` that OpenAI's has.
 fn trim_api_path(base_url: &str, api: Api) -> &str {
-    let base_url = base_url.trim_end_matches('/').trim_end_matches(api.path());
+    let base_url = base_url
+        .trim_end_matches('/')
+        .trim_end_matches(api.path())
+        .trim_end_matches("/audio/transcriptions");
     if api == Api::Anthropic {
         base_url.trim_end_matches("/v1")
     } else {

@@ -75,6 +75,7 @@ fn a_preset_fills_in_what_is_not_written() {
     let prices = Prices {
         input: 2.0,
         cached: 0.2,
+        cache_write: 2.5,
         output: 8.5,
     };
     assert_eq!(other.prices, Some(prices));

@@ -108,6 +108,9 @@ pub(super) fn load(
         None => None,
     };
 
+    let (skills, skill_problems) =
+        skill::load(&[home.join("playbooks/skills"), folder.join("skills")]);
+
     Ok(Profile {
         id: id.clone(),
         description: file.description,
@@ -123,7 +126,8 @@ pub(super) fn load(
             env: secrets::redact_all(file.env),
             files: Vec::new(),
         },
-        skills: skill::load(&[home.join("playbooks/skills"), folder.join("skills")])?,
+        skills,
+        skill_problems,
         soul,
         memory: files::read_prose(&folder.join("MEMORY.md"))?,
         private_memory: files::read_prose(&folder.join("USER.md"))?,

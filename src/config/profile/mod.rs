@@ -3,7 +3,7 @@
 
 mod file;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -20,6 +20,8 @@ use super::{BotId, Credentials, Error, Model, Runtime, Skill, suggest_names};
 pub const TRIO: [&str; 3] = ["hermes", "a_architect", "b_coder"];
 /// The built-in bots that a home has only once a room lists them.
 const OPTIONAL_BOTS: [&str; 5] = ["pm", "po", "arch", "dev", "analyst"];
+/// What the architect and the coder are called for short, unless a home uses these names itself.
+const SHORT_NAMES: [(&str, &str); 2] = [("a_architect", "a"), ("b_coder", "b")];
 /// Mentions that address the whole room.
 pub const TEAM_MENTIONS: [&str; 2] = ["team", "团队"];
 const MAX_NAME_CHARS: usize = 32;
@@ -44,6 +46,8 @@ pub struct Profile {
     /// The variables that its commands get.
     pub credentials: Credentials,
     pub skills: Vec<Skill>,
+    /// Why some of its skills were left out.
+    pub skill_problems: Vec<Error>,
     pub soul: String,
     pub memory: String,
     /// Its `USER.md`, which it sees only in a lead's direct chat.
@@ -108,7 +112,18 @@ impl Profiles {
             }
             profiles.0.insert(id.clone(), Arc::new(profile));
         }
+        profiles.add_short_names();
         Ok(profiles)
+    }
+
+    fn add_short_names(&mut self) {
+        for (bot, name) in SHORT_NAMES {
+            if self.find(name).is_none()
+                && let Some(profile) = self.0.get_mut(&BotId::new(bot)).and_then(Arc::get_mut)
+            {
+                profile.names.push(name.into());
+            }
+        }
     }
 
     /// Whom `@name` addresses, in words for an error.
@@ -159,6 +174,12 @@ impl Profiles {
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Profile>> {
         self.0.values()
+    }
+
+    /// Why skills were left out. One that several bots share is named once.
+    pub fn skill_problems(&self) -> BTreeSet<String> {
+        let problems = self.iter().flat_map(|profile| &profile.skill_problems);
+        problems.map(Error::to_string).collect()
     }
 
     /// The bot with this name or alias, in any case and with or without `@`.

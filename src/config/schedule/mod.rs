@@ -1,5 +1,6 @@
 //! When a routine is due: a cron expression, an interval or one time. This module reads no clock.
 
+mod everyday;
 #[cfg(test)]
 mod tests;
 
@@ -8,7 +9,7 @@ use std::time::Duration;
 
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule};
-use jiff::civil::{DateTime, Time};
+use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo};
 use serde::{Deserialize, Serialize};
@@ -50,8 +51,8 @@ enum Timing {
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error(
-    "not a schedule. Write it like \"0 9 * * 1\" (Mondays at nine), \"every 30m\", \"every day \
-     09:00\" or \"2030-01-31 09:00\""
+    "not a schedule. Write it like \"weekdays at 9am\", \"每周一 09:00\", \"every 30m\", \
+     \"0 9 * * 1\" or \"2030-01-31 09:00\""
 )]
 /// The error for a text that is no schedule.
 pub struct InvalidSchedule;
@@ -60,15 +61,16 @@ impl Schedule {
     pub fn parse(typed: &str) -> Result<Self, InvalidSchedule> {
         let text = normalize(typed)?;
         let lower = text.to_lowercase();
-        let timing = parse_daily(&lower)
-            .or_else(|| parse_every(&lower))
+        let timing = everyday::to_cron(&lower)
+            .and_then(|cron| parse_cron(&cron))
+            .or_else(|| parse_every(&lower).filter(|_| !may_name_a_moment(&lower)))
             .or_else(|| parse_one_time(&text))
             .or_else(|| parse_cron(&text))
             .ok_or(InvalidSchedule)?;
         Ok(Self { text, timing })
     }
 
-    /// Also reads `in 30m` and `tomorrow 09:00`, and turns them into a fixed time.
+    /// Also reads `in 30m` and `tomorrow at 9am`, and turns them into a fixed time.
     pub fn parse_at(typed: &str, now: Timestamp, zone: &TimeZone) -> Result<Self, InvalidSchedule> {
         let lower = normalize(typed)?.to_lowercase();
         let delay = lower.strip_prefix("in ").or(lower.strip_suffix('后'));
@@ -78,15 +80,10 @@ impl Schedule {
             return Self::parse(&due.format(zone, "%F %T%:z"));
         }
 
-        let days = [
-            (["today", "今天"], now),
-            (["tomorrow", "明天"], now.next_midnight(zone)),
-        ];
-        for (words, day) in days {
-            if let Some(time) = strip_any_prefix(&lower, &words).and_then(parse_time_of_day) {
-                let date = day.format(zone, "%F");
-                return Self::parse(&format!("{date} {}", time.strftime("%R")));
-            }
+        let instant = jiff::Timestamp::from_millisecond(now.0).map_err(|_| InvalidSchedule)?;
+        let clock = zone.to_datetime(instant);
+        if let Some((date, time)) = everyday::to_date_and_time(&lower, clock.date(), clock.time()) {
+            return Self::parse(&format!("{date} {}", time.strftime("%R")));
         }
         Self::parse(typed)
     }
@@ -142,21 +139,18 @@ fn strip_any_prefix<'a>(text: &'a str, prefixes: &[&str]) -> Option<&'a str> {
     Some(rest.trim())
 }
 
-/// Reads `every day 09:00`.
-fn parse_daily(text: &str) -> Option<Timing> {
-    let rest = strip_any_prefix(text, &["every day", "daily", "每天", "每日"])?;
-    let time = parse_time_of_day(rest)?;
-    parse_cron(&format!("{} {} * * *", time.minute(), time.hour()))
+/// In `每天30分` and `every hour 15m`, what follows the bare unit may be a moment within it, and
+/// not a part of the interval.
+fn may_name_a_moment(text: &str) -> bool {
+    let rest = strip_any_prefix(text, &["every", "每隔", "每"]).unwrap_or_default();
+    let is_digit = |c: char| c.is_ascii_digit();
+    !rest.starts_with(is_digit) && rest.contains(is_digit)
 }
 
 /// Reads `every 30m`.
 fn parse_every(text: &str) -> Option<Timing> {
     let rest = strip_any_prefix(text, &["every", "每隔", "每"])?;
     parse_duration(rest).map(Timing::Every)
-}
-
-fn parse_time_of_day(text: &str) -> Option<Time> {
-    Time::strptime("%H:%M", text.trim_start_matches("at ")).ok()
 }
 
 fn parse_duration(text: &str) -> Option<Duration> {
@@ -219,7 +213,11 @@ impl TryFrom<String> for Schedule {
     type Error = InvalidSchedule;
 
     fn try_from(text: String) -> Result<Self, InvalidSchedule> {
-        Self::parse(&text)
+        // A stored routine keeps an interval whose words are now refused as unclear.
+        Self::parse(&text).or_else(|error| {
+            let timing = parse_every(&text.to_lowercase()).ok_or(error)?;
+            Ok(Self { text, timing })
+        })
     }
 }
 

@@ -62,6 +62,14 @@ fn schedules_are_read_as_people_write_them() {
         ("10分钟后", "12-25 10:10+08:00"),
         ("today 15:00", "12-25 15:00+08:00"),
         ("明天 8:30", "12-26 08:30+08:00"),
+        ("Tomorrow at 9am", "12-26 09:00+08:00"),
+        ("周五下午3点", "12-25 15:00+08:00"),
+        ("on Friday at 9am", "01-01 09:00+08:00"),
+        ("下周三 10:00", "12-30 10:00+08:00"),
+        ("Weekdays at 9am", "12-28 09:00+08:00, 12-29 09:00+08:00"),
+        ("每周日9点", "12-27 09:00+08:00, 01-03 09:00+08:00"),
+        ("每小时30分", "12-25 10:30+08:00, 12-25 11:30+08:00"),
+        ("每1小时30分", "12-25 11:30+08:00, 12-25 13:00+08:00"),
     ];
     for (typed, expected) in cases {
         assert_eq!(
@@ -76,11 +84,18 @@ fn schedules_are_read_as_people_write_them() {
 fn what_is_unclear_or_never_comes_is_refused() {
     let bad = "|soon|09:00|30m|in 30m|every|every 0s|every -5m|every 5m ago|every 500ms|every \
                1.5s|every 2 months|every 400d|every 09:00:00|every monday|every day 25:00|0 9 * \
-               *|61 * * * *|*/0 * * * *|0 0 30 2 *|@reboot|2026-12-31|2026-02-30 09:00";
+               *|61 * * * *|*/0 * * * *|0 0 30 2 *|@reboot|2026-12-31|2026-02-30 09:00|\
+               every hour 30m|每天30分";
     let too_long = format!("{}0 9 * * *", "0,".repeat(60));
     for typed in bad.split('|').chain([too_long.as_str()]) {
         assert_eq!(Schedule::parse(typed), Err(InvalidSchedule), "{typed}");
     }
+}
+
+#[test]
+fn a_stored_interval_opens_although_its_words_are_refused_now() {
+    let stored: Schedule = serde_json::from_str("\"every hour 30m\"").unwrap();
+    assert_eq!(stored.timing, Timing::Every(Duration::from_secs(90 * 60)));
 }
 
 #[test]

@@ -25,6 +25,8 @@ struct Tool<'a> {
 struct Conversation {
     messages: Vec<Value>,
     prefix: String,
+    /// The server wants thinking in every answer, and binds none to what came before it.
+    needs_thinking: bool,
 }
 
 impl Conversation {
@@ -50,14 +52,19 @@ impl Conversation {
     fn push_answer(&mut self, answer: &AdaptedAnswer) {
         self.ensure_user_is_last();
         let stored_prefix = answer.opaque.and_then(|opaque| opaque.get(PREFIX_FIELD));
-        let is_thinking_valid = stored_prefix.is_some_and(|prefix| *prefix == self.prefix);
-        let blocks = parts::split(answer)
-            .into_iter()
-            .filter_map(|part| match part {
-                Part::Thought(block) => is_thinking_valid.then_some(block),
-                Part::Text(text, _) => Some(text_block(&text)),
-                Part::Call(call, _) => Some(tool_use_block(&call)),
-            });
+        let is_thinking_valid =
+            self.needs_thinking || stored_prefix.is_some_and(|prefix| *prefix == self.prefix);
+        let mut parts = parts::split(answer);
+        let has_thinking = parts.iter().any(|part| matches!(part, Part::Thought(_)));
+        if self.needs_thinking && !has_thinking {
+            let placeholder = json!({"type": "thinking", "thinking": " ", "signature": ""});
+            parts.insert(0, Part::Thought(placeholder));
+        }
+        let blocks = parts.into_iter().filter_map(|part| match part {
+            Part::Thought(block) => is_thinking_valid.then_some(block),
+            Part::Text(text, _) => Some(text_block(&text)),
+            Part::Call(call, _) => Some(tool_use_block(&call)),
+        });
         self.push("assistant", blocks.collect());
 
         if !answer.calls.is_empty() {
@@ -96,8 +103,8 @@ fn text_block(text: &str) -> Value {
 
 /// Returns the body, and the fingerprint to store with the answer.
 pub fn body(request: &AdaptedRequest) -> (RequestBody, String) {
-    let tools: Vec<_> = request
-        .tools
+    let specs = request.tools();
+    let tools: Vec<_> = specs
         .iter()
         .map(|spec| Tool {
             name: &spec.name,
@@ -109,6 +116,7 @@ pub fn body(request: &AdaptedRequest) -> (RequestBody, String) {
     let mut conversation = Conversation {
         messages: Vec::new(),
         prefix: fingerprint(to_raw_json(&(request.system, &tools)).get()),
+        needs_thinking: request.quirks.needs_reasoning,
     };
     for message in &request.messages {
         match message {
@@ -247,5 +255,30 @@ mod tests {
         ];
         assert_eq!(body["messages"], json!(expected));
         assert!(id(1) != id(4) && !id(1).contains(':'));
+    }
+
+    #[test]
+    fn deepseek_and_kimi_get_thinking_in_every_answer_even_after_a_compaction() {
+        for provider in ["deepseek", "kimi"] {
+            let model = test_model(&format!("provider = '{provider}'\napi = 'anthropic'"));
+            let thought = json!({"type": "thinking", "thinking": "plan", "signature": "s"});
+            let parts = vec![
+                Part::Thought(thought.clone()),
+                Part::Text("hi".into(), Value::Null),
+            ];
+            let mut own = parts::join(answer::empty(&model), parts);
+            own.opaque.insert(PREFIX_FIELD.into(), "outdated".into());
+            let foreign = answer_with_call(&test_model("provider = 'qwen'"), "a", "{}");
+            let messages = [
+                Message::user("summary"),
+                Message::Assistant(own),
+                Message::user("more"),
+                Message::Assistant(foreign),
+            ];
+
+            let sent = &request_body(&model, &messages)["messages"];
+            assert_eq!(sent[1]["content"][0], thought);
+            assert_eq!(sent[3]["content"][0]["type"], "thinking");
+        }
     }
 }

@@ -58,6 +58,7 @@ impl Assembler {
         on_delta(Delta::Usage(Usage {
             input: input.saturating_add(cache_written),
             cached,
+            cache_written,
             output,
         }));
     }
@@ -167,7 +168,11 @@ impl StreamAssembler for Assembler {
     }
 
     fn finish(self) -> Result<Completion, Error> {
-        let reason = self.stop_reason.ok_or_else(answer::incomplete_error)?;
+        let ends_without_reason = self.has_ended && !self.blocks.is_empty();
+        if self.stop_reason.is_none() && !ends_without_reason {
+            return Err(answer::incomplete_error());
+        }
+        let reason = self.stop_reason.unwrap_or_default();
         match reason.as_str() {
             "refusal" => Err(Error::new(ModelErrorKind::Filtered, &reason)),
             "model_context_window_exceeded" => Err(Error::new(ModelErrorKind::Overflow, &reason)),
@@ -252,6 +257,7 @@ mod tests {
             Usage {
                 input: 10,
                 cached: 70,
+                cache_written: 6,
                 output: 31
             }
         );
@@ -264,6 +270,7 @@ mod tests {
         let error = |kind| json!({"type": "error", "error": {"type": kind, "message": "m"}});
         let cases = [
             (&text, stop("end_turn"), Ok(false)),
+            (&text, json!({"type": "message_stop"}), Ok(false)),
             (&text, stop("max_tokens"), Ok(true)),
             (&call, stop("max_tokens"), Err(ModelErrorKind::CutOff)),
             (&text, stop("refusal"), Err(ModelErrorKind::Filtered)),

@@ -1,8 +1,8 @@
 //! The wire format of OpenAI's Chat Completions API, which most providers use,
 //! each with its quirks.
 
+mod calls;
 mod request;
-mod schema;
 mod stream;
 
 pub use self::request::body;

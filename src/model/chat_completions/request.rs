@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{REASONING_FIELD, REASONING_TEXT_FIELDS, schema};
-use crate::config::{Model, Vendor};
+use super::{REASONING_FIELD, REASONING_TEXT_FIELDS};
+use crate::config::Vendor;
 use crate::model::ToolSpec;
 use crate::model::adapt::{AdaptedAnswer, AdaptedMessage, AdaptedRequest};
 use crate::model::body::RequestBody;
@@ -19,11 +19,8 @@ struct Tool<'a> {
 }
 
 pub fn body(request: &AdaptedRequest) -> RequestBody {
-    let tools: Vec<_> = request
-        .tools
-        .iter()
-        .map(|spec| tool(request.model, spec))
-        .collect();
+    let tools = request.tools().into_iter();
+    let tools: Vec<_> = tools.map(|function| Tool { function }).collect();
     request.finish_body(settings(request), &tools, "messages", messages(request))
 }
 
@@ -44,7 +41,7 @@ fn settings(request: &AdaptedRequest) -> Value {
         Vendor::OpenRouter if model.cache && model.model.contains("anthropic/") => {
             settings["cache_control"] = json!({"type": "ephemeral"});
         }
-        Vendor::Glm if !request.tools.is_empty() => {
+        Vendor::Glm if !request.tools().is_empty() => {
             // Without these it drops replayed reasoning, and is silent while it writes a long call.
             settings["thinking"] = json!({"type": "enabled", "clear_thinking": false});
             settings["tool_stream"] = true.into();
@@ -54,22 +51,14 @@ fn settings(request: &AdaptedRequest) -> Value {
     settings
 }
 
-fn tool<'a>(model: &Model, spec: &'a ToolSpec) -> Tool<'a> {
-    let mut function = Cow::Borrowed(spec);
-    if model.vendor == Vendor::Kimi {
-        function.to_mut().parameters = schema::simplify(&spec.parameters.to_value()).into();
-    }
-    Tool { function }
-}
-
 fn messages(request: &AdaptedRequest) -> Vec<Value> {
     let mut messages = vec![json!({"role": "system", "content": request.system})];
-    let mut wants_reasoning = always_wants_reasoning(request.model);
+    let mut wants_reasoning = request.quirks.needs_reasoning;
     for message in &request.messages {
         match message {
             AdaptedMessage::User { text, images } => messages.push(user_message(text, images)),
             AdaptedMessage::Assistant(answer) => {
-                let mut message = assistant_message(request.model, answer);
+                let mut message = assistant_message(request, answer);
                 // Once any other server has sent reasoning, it gets the field on every later
                 // message. Earlier messages must not change.
                 if message.get(REASONING_FIELD).is_some() {
@@ -102,22 +91,16 @@ fn user_message(text: &str, images: &[EncodedImage]) -> Value {
     json!({"role": "user", "content": content})
 }
 
-/// DeepSeek and Kimi want the reasoning field on every answer, even through a relay. A space stands
-/// for no reasoning.
-fn always_wants_reasoning(model: &Model) -> bool {
-    match model.vendor {
-        Vendor::DeepSeek | Vendor::Kimi => true,
-        Vendor::Other => ["deepseek", "kimi"]
-            .iter()
-            .any(|name| model.model.to_lowercase().starts_with(name)),
-        _ => false,
-    }
-}
-
-fn assistant_message(model: &Model, answer: &AdaptedAnswer) -> Value {
+fn assistant_message(request: &AdaptedRequest, answer: &AdaptedAnswer) -> Value {
+    let model = request.model;
     let mut message = json!({"role": "assistant"});
+    // Beside calls, OpenAI's own answers have a null. Kimi's own client leaves the field out.
     if !answer.text.trim().is_empty() {
-        message["content"] = answer.text.into();
+        message["content"] = answer.text.as_ref().into();
+    } else if request.quirks.needs_text_beside_calls {
+        message["content"] = " ".into();
+    } else if model.vendor != Vendor::Kimi {
+        message["content"] = Value::Null;
     }
 
     let is_own = answer.opaque.is_some();
@@ -151,7 +134,7 @@ fn assistant_message(model: &Model, answer: &AdaptedAnswer) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::test_model;
+    use crate::config::{Model, test_model};
     use crate::model::tests::{answer_with_call, request_body, tool_result};
     use crate::model::{AssistantMessage, Message};
 
@@ -248,6 +231,21 @@ mod tests {
                 "extra_content": 1,
             });
             assert_eq!(own["tool_calls"], json!([call]));
+        }
+    }
+
+    #[test]
+    fn an_answer_of_only_calls_has_the_content_that_its_server_wants() {
+        let cases = [
+            ("provider = 'kimi'", None),
+            ("provider = 'qwen'", Some(json!(null))),
+            ("provider = 'ollama'\nmodel = 'm'", Some(json!(" "))),
+        ];
+        for (table, content) in cases {
+            let model = test_model(table);
+            let answer = Message::Assistant(answer_with_call(&model, "a", "{}"));
+            let body = request_body(&model, &[answer, tool_result("a")]);
+            assert_eq!(body["messages"][1].get("content"), content.as_ref());
         }
     }
 }

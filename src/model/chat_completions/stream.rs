@@ -3,21 +3,21 @@
 use serde_json::Value;
 
 use super::REASONING_TEXT_FIELDS;
+use super::calls::{StreamedCalls, is_whole};
 use crate::base::secret::redact;
 use crate::config::{Model, Vendor};
 use crate::model::answer::{self, AnswerSize, non_empty_str};
 use crate::model::transport::{StreamAssembler, StreamStage};
-use crate::model::{
-    AssistantMessage, Completion, Delta, DeltaHandler, Error, ModelErrorKind, ToolCall,
-};
+use crate::model::{AssistantMessage, Completion, Delta, DeltaHandler, Error, ModelErrorKind};
 
 /// The state of one streamed answer.
 pub struct Assembler {
     message: AssistantMessage,
-    /// The `index` under which each call was streamed.
-    call_indexes: Vec<Option<u64>>,
+    calls: StreamedCalls,
     size: AnswerSize,
     finish_reason: Option<String>,
+    /// The last thing that came is one that servers send only at the end.
+    has_ended_cleanly: bool,
     /// MiniMax may repeat all of its reasoning so far in each piece.
     repeats_reasoning: bool,
 }
@@ -26,9 +26,10 @@ impl Assembler {
     pub fn new(model: &Model) -> Self {
         Self {
             message: answer::empty(model),
-            call_indexes: Vec::new(),
+            calls: StreamedCalls::default(),
             size: AnswerSize::default(),
             finish_reason: None,
+            has_ended_cleanly: false,
             repeats_reasoning: model.vendor == Vendor::MiniMax,
         }
     }
@@ -95,50 +96,46 @@ impl Assembler {
         }
     }
 
-    /// The position of the call that `piece` continues or begins. Some servers send no `index`,
-    /// some the same one for every call, and some no `id`.
-    fn find_or_add_call(&mut self, piece: &Value) -> usize {
-        let index = piece["index"].as_u64();
-        let id = non_empty_str(&piece["id"]);
-        let mut calls = self.message.calls.iter().zip(&self.call_indexes);
-        let known = calls.rposition(|(call, call_index)| {
-            id.is_none_or(|id| call.id == id) && (index.is_none() || *call_index == index)
-        });
-        if let Some(position) = known {
-            return position;
+    /// Content is a string, a part with a type, or a list of either.
+    fn add_content(&mut self, content: &Value, is_thought: bool, on_delta: DeltaHandler) {
+        match content {
+            Value::String(piece) if piece.is_empty() => {}
+            Value::String(piece) if is_thought => {
+                self.size.other_bytes += piece.len();
+                on_delta(Delta::Hidden(piece));
+            }
+            Value::String(piece) => {
+                self.size.text_bytes += piece.len();
+                self.message.text.push_str(piece);
+                on_delta(Delta::Text(piece));
+            }
+            Value::Array(parts) => {
+                for part in parts {
+                    self.add_content(part, is_thought, on_delta);
+                }
+            }
+            Value::Object(_) => {
+                let kind = content["type"].as_str().unwrap_or_default();
+                let is_thought = is_thought
+                    || kind.contains("think")
+                    || kind.contains("reason")
+                    || content["thought"] == true;
+                self.add_content(&content["thinking"], true, on_delta);
+                self.add_content(&content["text"], is_thought, on_delta);
+                self.add_content(&content["refusal"], is_thought, on_delta);
+            }
+            _ => {}
         }
-
-        self.message.calls.push(ToolCall {
-            id: id.unwrap_or_default().into(),
-            ..ToolCall::default()
-        });
-        self.call_indexes.push(index);
-        self.message.calls.len() - 1
     }
 
-    fn add_call_piece(&mut self, piece: &Value, on_delta: DeltaHandler) {
-        let position = self.find_or_add_call(piece);
-        let call = &mut self.message.calls[position];
-        let function = &piece["function"];
-        if let Some(name) = non_empty_str(&function["name"]) {
-            call.name = name.into();
-        }
-
-        let arguments = match &function["arguments"] {
-            Value::String(text) => text.clone(),
-            whole @ Value::Object(_) => {
-                call.arguments.clear();
-                whole.to_string()
-            }
-            _ => String::new(),
-        };
-        call.arguments.push_str(&arguments);
-        self.size.other_bytes += arguments.len();
-        on_delta(Delta::Hidden(&arguments));
-
-        if !piece["extra_content"].is_null() {
-            call.opaque = Some(piece["extra_content"].clone());
-        }
+    /// Without a finish reason, the stream must have ended on purpose and with something whole.
+    fn is_whole_without_reason(&self) -> bool {
+        let AssistantMessage { text, calls, .. } = &self.message;
+        let has_content = !text.is_empty() || !calls.is_empty();
+        let mut arguments = calls.iter().map(|call| &call.arguments);
+        self.has_ended_cleanly
+            && has_content
+            && arguments.all(|arguments| arguments.is_empty() || is_whole(arguments))
     }
 }
 
@@ -178,17 +175,25 @@ impl StreamAssembler for Assembler {
         // An answer that was not streamed has a `message` in place of a `delta`.
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
         for field in ["content", "refusal"] {
-            if let Some(piece) = non_empty_str(&delta[field]) {
-                self.size.text_bytes += piece.len();
-                self.message.text.push_str(piece);
-                on_delta(Delta::Text(piece));
-            }
+            self.add_content(&delta[field], false, on_delta);
         }
         self.add_reasoning(delta, on_delta);
-        for piece in delta["tool_calls"].as_array().into_iter().flatten() {
-            self.add_call_piece(piece, on_delta);
+        let older_form = delta.get("function_call").filter(|call| call.is_object());
+        let entries = delta["tool_calls"].as_array().into_iter().flatten();
+        for entry in entries.chain(older_form) {
+            let arguments = self.calls.add(entry);
+            self.size.other_bytes += arguments.len();
+            on_delta(Delta::Hidden(&arguments));
         }
-        self.size.check(self.call_indexes.len())
+
+        let is_final_usage = usage.is_some() && choice.is_null();
+        let is_unstreamed = choice.get("delta").is_none() && delta.is_object();
+        self.has_ended_cleanly = is_final_usage || is_unstreamed;
+        self.size.check(self.calls.count())
+    }
+
+    fn mark_done(&mut self) {
+        self.has_ended_cleanly = true;
     }
 
     fn stage(&self) -> StreamStage {
@@ -200,7 +205,11 @@ impl StreamAssembler for Assembler {
     }
 
     fn finish(mut self) -> Result<Completion, Error> {
-        let reason = self.finish_reason.ok_or_else(answer::incomplete_error)?;
+        self.message.calls = std::mem::take(&mut self.calls).finish();
+        if self.finish_reason.is_none() && !self.is_whole_without_reason() {
+            return Err(answer::incomplete_error());
+        }
+        let reason = self.finish_reason.unwrap_or_default();
         if let Some(kind) = failure_kind(&reason) {
             return Err(Error::new(kind, &reason));
         }
@@ -257,6 +266,7 @@ mod tests {
                     Usage {
                         input: 30,
                         cached: 60,
+                        cache_written: 0,
                         output: 9
                     },
                     "{field}"
@@ -275,48 +285,47 @@ mod tests {
     }
 
     #[test]
-    fn two_calls_survive_each_known_way_of_streaming_them() {
-        let piece = |index: Option<u8>, id: &str, name: &str, arguments: &str| {
-            let function = json!({"name": name, "arguments": arguments});
-            json!({"tool_calls": [{"index": index, "id": id, "function": function}]})
-        };
-        let zero = Some(0);
-        let one = Some(1);
-        let ways = [
-            [
-                piece(zero, "x", "a", "{\"k\""),
-                piece(one, "y", "b", ""),
-                piece(zero, "", "", ":1}"),
-            ],
-            [
-                piece(None, "x", "a", "{\"k\""),
-                piece(None, "", "", ":1}"),
-                piece(None, "y", "b", ""),
-            ],
-            [
-                piece(zero, "x", "a", "{\"k\""),
-                piece(zero, "x", "", ":1}"),
-                piece(zero, "y", "b", ""),
-            ],
-            [
-                piece(zero, "", "a", "{\"k\""),
-                piece(zero, "", "", ":1}"),
-                piece(one, "", "b", ""),
-            ],
-            [
-                piece(zero, "x", "a", "{\"k\""),
-                piece(zero, "", "", ":1}"),
-                piece(one, "x", "b", ""),
-            ],
+    fn content_is_read_in_each_of_its_shapes() {
+        let thought = json!({"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]});
+        let contents = [
+            json!([thought, {"type": "text", "text": "Do "}]),
+            json!({"type": "output_text", "text": "not "}),
+            json!([{"type": "reasoning", "text": "hm"}, {"text": "hm", "thought": true}, "de"]),
+            json!("ploy"),
         ];
-        for way in ways {
-            let calls = assemble(&way, Some("stop")).unwrap().message.calls;
-            let made: Vec<_> = calls
-                .iter()
-                .map(|call| (call.name.as_str(), call.arguments.as_str()))
-                .collect();
-            assert_eq!(made, [("a", "{\"k\":1}"), ("b", "{}")], "{way:?}");
-            assert!(calls[0].id != calls[1].id && !calls[0].id.is_empty());
+        let deltas = contents.map(|content| json!({"content": content}));
+        let completion = assemble(&deltas, Some("stop")).unwrap();
+        assert_eq!(completion.message.text, "Do not deploy");
+    }
+
+    #[test]
+    fn a_stream_without_a_finish_reason_must_end_cleanly_and_whole() {
+        let text = json!({"choices": [{"delta": {"content": "hi"}}]});
+        let usage = json!({"choices": [], "usage": {"prompt_tokens": 1}});
+        let call = |arguments| {
+            let function = json!({"name": "t", "arguments": arguments});
+            json!({"choices": [{"delta": {"tool_calls": [{"function": function}]}}]})
+        };
+        let unstreamed = json!({"choices": [{"message": {"content": "hi"}}]});
+        let cases = [
+            (vec![text.clone()], true, true),
+            (vec![text.clone(), usage.clone()], false, true),
+            (vec![call("{}")], true, true),
+            (vec![unstreamed], false, true),
+            (vec![text.clone()], false, false),
+            (vec![usage.clone(), text], false, false),
+            (vec![call("{\"a\":")], true, false),
+            (vec![usage], true, false),
+        ];
+        for (chunks, has_done_mark, is_answer) in cases {
+            let mut assembler = Assembler::new(&test_model("provider = 'qwen'"));
+            for chunk in &chunks {
+                assembler.add(chunk, &|_| {}).unwrap();
+            }
+            if has_done_mark {
+                assembler.mark_done();
+            }
+            assert_eq!(assembler.finish().is_ok(), is_answer, "{chunks:?}");
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use super::Meter;
 use crate::base::lock;
-use crate::config::{Model, Spend};
+use crate::config::{Model, Prices, Spend};
 use crate::model::{Delta, Request, Usage, estimate_tokens};
 
 /// This many cached tokens count as one against a budget, which is about what providers charge.
@@ -19,8 +19,7 @@ pub struct CallMeter<'a> {
 
 struct Attempt {
     model: String,
-    /// Per token, in millionths: input, cached, output.
-    prices: [f64; 3],
+    prices: Prices,
     reported_usage: Option<Usage>,
     /// An estimate from the output that has arrived.
     streamed_tokens: usize,
@@ -28,13 +27,9 @@ struct Attempt {
 
 impl Attempt {
     fn new(model: &Model) -> Self {
-        let prices = match &model.prices {
-            Some(prices) => [prices.input, prices.cached, prices.output],
-            None => [0.0; 3],
-        };
         Self {
             model: model.name.clone(),
-            prices,
+            prices: model.prices.unwrap_or_default(),
             reported_usage: None,
             streamed_tokens: 0,
         }
@@ -56,17 +51,20 @@ impl Attempt {
             Some(usage) => usage,
             None => Usage {
                 input: request.estimate_tokens() as u64,
-                cached: 0,
                 output: streamed_tokens,
+                ..Usage::default()
             },
         }
     }
 
     fn spend(&self, usage: Usage) -> Spend {
-        let [input_price, cached_price, output_price] = self.prices;
-        let cost = usage.input as f64 * input_price
-            + usage.cached as f64 * cached_price
-            + usage.output as f64 * output_price;
+        // The price of a million tokens is that of one in millionths.
+        let prices = self.prices;
+        let plain_input = usage.input.saturating_sub(usage.cache_written);
+        let cost = plain_input as f64 * prices.input
+            + usage.cache_written as f64 * prices.cache_write
+            + usage.cached as f64 * prices.cached
+            + usage.output as f64 * prices.output;
         let tokens = usage
             .input
             .saturating_add(usage.output)
@@ -156,6 +154,7 @@ mod tests {
             Delta::Usage(Usage {
                 input: 100,
                 cached: 1000,
+                cache_written: 40,
                 output: 20,
             })
         };
@@ -169,7 +168,7 @@ mod tests {
             (
                 vec![begin(), Delta::Text("hi"), reported()],
                 false,
-                (220, 900),
+                (220, 920),
             ),
             (vec![begin(), begin(), begin()], true, (0, 0)),
             (vec![begin(), Delta::Hidden("six ch")], false, (6, 28)),
@@ -177,7 +176,7 @@ mod tests {
             (
                 vec![begin(), Delta::Text("cut"), begin(), reported()],
                 false,
-                (225, 918),
+                (225, 938),
             ),
         ];
         for (deltas, fails, (tokens, cost)) in cases {

@@ -29,8 +29,8 @@ pub fn body(request: &AdaptedRequest) -> RequestBody {
     settings["instructions"] = request.system.into();
 
     // Strict mode, the default here, would make every optional argument a required one.
-    let tools: Vec<_> = request
-        .tools
+    let specs = request.tools();
+    let tools: Vec<_> = specs
         .iter()
         .map(|spec| Tool {
             spec,

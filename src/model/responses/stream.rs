@@ -224,6 +224,7 @@ mod tests {
             Usage {
                 input: 30,
                 cached: 60,
+                cache_written: 0,
                 output: 9
             }
         );

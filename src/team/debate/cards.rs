@@ -20,7 +20,9 @@ impl DebateRecord {
     }
 
     pub(super) fn delivery(&self, card: Card) -> Delivery {
-        Delivery::new(&self.place, card).with_default_sender(&self.chair)
+        let mut delivery = Delivery::new(&self.place, card);
+        delivery.thread.clone_from(&self.thread);
+        delivery.with_default_sender(&self.chair)
     }
 
     /// The text `key`, with the values that all of a debate's texts can use.

@@ -257,6 +257,7 @@ impl DebateIndex {
             max_messages: room.caps.messages,
             earlier_debates,
             stage_of: None,
+            thread: None,
             task: None,
             digested_rounds: 0,
             spent: Spend::default(),

@@ -67,6 +67,9 @@ pub struct DebateRecord {
     pub earlier_debates: Vec<EarlierDebate>,
     /// The task of which this debate is a stage, if any.
     pub stage_of: Option<TaskId>,
+    /// The slot of that task's card, if the debate is held in a thread under it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thread: Option<String>,
     /// The task that was made from its verdict.
     pub task: Option<TaskId>,
     /// For how many rounds a digest has been posted.

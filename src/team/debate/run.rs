@@ -126,6 +126,7 @@ async fn find_or_create(setup: &DebateSetup<'_>, motion: &Motion) -> Result<Look
     };
     if let Some(assignment) = &context.assignment {
         record.stage_of = Some(assignment.task);
+        record.thread.clone_from(&setup.thread);
     }
 
     let number = record.number;

@@ -16,6 +16,8 @@ pub struct DebateSetup<'a> {
     pub(super) chair: AgentBuilder<'a>,
     pub(super) environment: Environment,
     pub(super) reading_tools: Vec<Arc<dyn Tool>>,
+    /// The slot of the card under which a task's debate is held.
+    pub thread: Option<String>,
 }
 
 impl<'a> DebateSetup<'a> {
@@ -27,6 +29,7 @@ impl<'a> DebateSetup<'a> {
             chair,
             environment,
             reading_tools,
+            thread: None,
         })
     }
 

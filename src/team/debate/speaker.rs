@@ -11,7 +11,7 @@ use crate::agent::models::ModelChoices;
 use crate::agent::tool::{AgentMode, Tool};
 use crate::agent::{
     Agent, Engine, Failure, History, Instructions, Interruption, Reply, RequiredEnding, RunError,
-    RunResult,
+    RunResult, prompt,
 };
 use crate::base::secret::redact;
 use crate::base::text::truncate_end;
@@ -37,7 +37,8 @@ pub(super) async fn ask(
 
     let mut history = History::default();
     let opening = prompts::opening_message(debate, slot, agent.max_history_tokens());
-    history.begin_turn(&agent.identity.name, Message::user(opening), 0);
+    let opening = prompt::with_clock(Message::user(opening), &agent.context.config);
+    history.begin_turn(&agent.identity.name, opening, 0);
     if let Some(amendments) = setup.chair.amendments
         && let Some((additions, _)) = amendments.since(0).await?
     {

@@ -65,6 +65,7 @@ fn new_debate(mode: DebateMode, weights: &[u32]) -> Debate {
         max_messages: 10,
         earlier_debates,
         stage_of: None,
+        thread: None,
         task: None,
         digested_rounds: 0,
         spent: Spend::default(),

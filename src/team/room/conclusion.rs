@@ -6,12 +6,16 @@ use super::mentions::Mentions;
 use super::transaction::RoomTransaction;
 use super::transcript::TranscriptEntry;
 use super::turn_input;
-use crate::agent::{History, Interruption, Reply, RunContext, SpendLimit, chat_folder_name};
+use crate::agent::{
+    Failure, History, Interruption, Reply, RunContext, SpendLimit, chat_folder_name,
+};
+use crate::base::random;
 use crate::base::text::truncate_end;
 use crate::base::time::HOUR;
 use crate::chat::outbox::{self, Delivery};
 use crate::chat::settings::room_of_work;
 use crate::chat::{Card, Epochs, Layout, LiveMessage, Text, access};
+use crate::config::Config;
 use crate::host::workspace::Workspace;
 use crate::jobs::{Outcome, Pause, affinity, notices};
 use crate::store::{Commit, Result, Transaction};
@@ -102,7 +106,8 @@ impl Conclusion<'_> {
         let turn = &self.job.turn;
         let reason = match limit {
             SpendLimit::Budget(budget) if budget.is_daily() => budget.budget.to_string(),
-            SpendLimit::Budget(_) | SpendLimit::Quota(_) => turn.id.clone(),
+            SpendLimit::Budget(_) => turn.id.clone(),
+            SpendLimit::Quota(error) => account_of(config, &error.model),
         };
         let name = format!("paused:{}:{}:{reason}", place.chat, turn.pending.trigger_id);
         if !room_transaction.transaction.once_per(HOUR, &name).await? {
@@ -170,16 +175,12 @@ impl Conclusion<'_> {
                 Some(notices::failed(failure, &who))
             }
             // The stop's confirmation says the rest.
-            Err(Interruption::Stopped) if has_live_card => {
-                Some(Card::info(Text::new("stopped_turn")))
-            }
+            Err(Interruption::Stopped) => self.live_card.map(|live| live.stopped_card(bot)),
             Err(Interruption::Paused(_)) if has_live_card => {
                 Some(Card::info(Text::new("paused_turn")))
             }
             Ok(Reply::Passed | Reply::Submitted)
-            | Err(Interruption::Parked(_) | Interruption::Paused(_) | Interruption::Stopped) => {
-                None
-            }
+            | Err(Interruption::Parked(_) | Interruption::Paused(_)) => None,
         }
     }
 
@@ -234,11 +235,24 @@ impl Conclusion<'_> {
     }
 }
 
-/// After most failures the turn's input stays unread, so that "try again" finds the question. A
-/// turn that poisoned its history has been taken out of it, and that removal must be saved.
+/// Names the provider's account behind a model, which several models may share.
+fn account_of(config: &Config, name: &str) -> String {
+    let Some(model) = config.models.get(name) else {
+        return name.into();
+    };
+    let key = model.api_key.as_ref().map_or("", |key| key.expose());
+    random::fingerprint(&format!("{} {key}", model.endpoint.base_url))
+}
+
+/// After most failures the turn's input stays unread, so that "try again" finds the question.
+///
+/// If the provider objected to it, that would fail every later turn too. A turn that poisoned its
+/// history has been taken out of it. After a bad request the input stays, but as an earlier message,
+/// which a later turn can do without.
 fn should_save_history(outcome: &Outcome<Reply>) -> bool {
     match outcome {
         Ok(_) | Err(Interruption::Paused(_)) => true,
+        Err(Interruption::Failed(Failure::Model(error))) if error.is_bad_request() => true,
         Err(interruption) => interruption.poisons_history(),
     }
 }

@@ -5,6 +5,9 @@ use crate::config::{BotId, Profiles, TEAM_MENTIONS};
 
 /// The second is the full-width form, which Chinese input methods give.
 const AT_SIGNS: [char; 2] = ['@', '＠'];
+/// A shorter name is too easily like another word. In Chinese, three characters are enough.
+const MIN_MISTYPED_BYTES: usize = 4;
+const MIN_MISTYPED_CHARS: usize = 3;
 const NO_BREAK_SPACE: char = '\u{a0}';
 
 /// Whom a text mentions.
@@ -14,6 +17,8 @@ pub struct Mentions {
     pub bots: Vec<BotId>,
     /// Whether the text has `@team`.
     pub team: bool,
+    /// The name that the first mistyped mention is nearly.
+    pub near_miss: Option<String>,
 }
 
 impl Mentions {
@@ -41,16 +46,21 @@ impl Mentions {
         while let Some((before, after)) = rest.split_once(AT_SIGNS) {
             other_text.push_str(before);
             word.read(before);
-            if !word.continues_as_address(after)
-                && let Some((target, after_name)) = longest_name_at(after, profiles)
-            {
+            let is_address = word.continues_as_address(after);
+            if !is_address && let Some((target, after_name)) = longest_name_at(after, profiles) {
                 match target {
                     Target::Bot(bot) => mentions.add(bot),
                     Target::Team => mentions.team = true,
                 }
                 rest = after_name;
-                word = PrecedingWord::default();
+                word = PrecedingWord {
+                    follows_mention: true,
+                    ..PrecedingWord::default()
+                };
             } else {
+                if !is_address && mentions.near_miss.is_none() {
+                    mentions.near_miss = nearly_a_name_at(after, profiles);
+                }
                 other_text.push('@');
                 rest = after;
             }
@@ -77,6 +87,8 @@ enum Target<'a> {
 #[derive(Default)]
 struct PrecedingWord {
     is_url: bool,
+    is_path: bool,
+    follows_mention: bool,
     ends_in_name_character: bool,
 }
 
@@ -90,11 +102,17 @@ impl PrecedingWord {
         let continues_url = self.is_url && tail.len() == text.len();
         self.is_url = continues_url || tail.contains("://") || tail.starts_with("www.");
         self.ends_in_name_character = tail.ends_with(is_name_character);
+        // In "@A/@B", the slash only separates two names.
+        let is_separator = self.follows_mention && text.trim_matches(['*', '_', ' ']) == "/";
+        self.is_path = tail.ends_with(['/', '\\']) && !is_separator;
+        self.follows_mention = false;
     }
 
-    /// Whether an `@` between this word and `after` belongs to a link or an e-mail address.
+    /// Whether an `@` between this word and `after` belongs to a link, a path or an address.
     fn continues_as_address(&self, after: &str) -> bool {
-        self.is_url || (self.ends_in_name_character && after.starts_with(is_name_character))
+        self.is_url
+            || self.is_path
+            || (self.ends_in_name_character && after.starts_with(is_name_character))
     }
 }
 
@@ -114,6 +132,40 @@ fn longest_name_at<'p, 't>(text: &'t str, profiles: &'p Profiles) -> Option<(Tar
         .min_by_key(|(_, rest)| rest.len())
 }
 
+/// The name that `text` starts with but for one slip of the fingers.
+fn nearly_a_name_at(text: &str, profiles: &Profiles) -> Option<String> {
+    let word = text.split(|c| !is_name_character(c)).next()?;
+    if continues_as_path(text.strip_prefix(word)?) {
+        return None;
+    }
+    let bot_names = profiles.iter().flat_map(|profile| &profile.names);
+    let mut names = bot_names.map(String::as_str).chain(TEAM_MENTIONS);
+    let meant = names.find(|name| {
+        let length = name.chars().count();
+        // Chinese has no space that would show where the name ends.
+        let typed: String = if name.is_ascii() {
+            word.to_lowercase()
+        } else {
+            text.chars().take(length).collect()
+        };
+        let is_long_enough = name.len() >= MIN_MISTYPED_BYTES && length >= MIN_MISTYPED_CHARS;
+        let is_cut_short = typed.len() >= MIN_MISTYPED_BYTES && name.starts_with(&typed);
+        let is_one_slip_away = || strsim::damerau_levenshtein(&typed, name) <= 1 + length / 8;
+        is_long_enough && typed.len() <= 2 * name.len() && (is_cut_short || is_one_slip_away())
+    });
+    meant.map(String::from)
+}
+
+/// Whether a name that `rest` follows is part of a domain, a path or a package's name.
+fn continues_as_path(rest: &str) -> bool {
+    let mut following = rest.chars();
+    match (following.next(), following.next()) {
+        (Some('.' | '-'), Some(next)) => next.is_ascii_lowercase(),
+        (Some('/' | '\\'), Some(next)) => is_name_character(next),
+        _ => false,
+    }
+}
+
 /// What follows `name`, if `text` starts with it as a whole name. `name` is in lower case.
 fn strip_name<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     let mut typed = text.chars();
@@ -126,12 +178,9 @@ fn strip_name<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     }
     let rest = typed.as_str();
 
-    // `@hermes2` is another name, and `@hermes.example` a domain.
+    // `@hermes2` is another name.
     let is_longer_name = rest.starts_with(is_name_character);
-    let is_domain = rest
-        .strip_prefix('.')
-        .is_some_and(|suffix| suffix.starts_with(|c: char| c.is_ascii_lowercase()));
-    if name.ends_with(is_name_character) && (is_longer_name || is_domain) {
+    if name.ends_with(is_name_character) && (is_longer_name || continues_as_path(rest)) {
         return None;
     }
     Some(rest)
@@ -155,14 +204,16 @@ mod tests {
             ("看下这个bug@架构", "a_architect"),
             ("> 报错\n@程序员 看看", "b_coder"),
             ("@team: go", "team"),
-            ("@hermes2 @teams @ hermes @a bother", ""),
+            ("@A/@b 看一下，@B看", "a_architect b_coder"),
+            ("@hermes2 @teams @ hermes @about", ""),
+            ("node_modules/@team @team/ui @team-ui C:\\x\\@team ./@b", ""),
             ("ops@hermes 运维@hermes.example", ""),
             ("https://host/@x/@hermes, [@b_coder](https://host)", ""),
             ("https://host/x，@hermes", "hermes"),
             ("`@hermes`\n```\n@b_coder\n```\n> @team", ""),
         ];
         for (text, expected) in cases {
-            let Mentions { bots, team } = Mentions::in_markdown(text, &config.profiles);
+            let Mentions { bots, team, .. } = Mentions::in_markdown(text, &config.profiles);
             let mut found: Vec<_> = bots.iter().map(BotId::as_str).collect();
             if team {
                 found.push("team");
@@ -172,5 +223,24 @@ mod tests {
 
         let (_, other_text) = Mentions::extract("@B Bot /stop a@b", &config.profiles);
         assert_eq!(other_text, " /stop a@b");
+    }
+
+    #[test]
+    fn a_slip_in_a_name_is_noticed() {
+        let config = crate::config::tests::load(&[], &[]).unwrap();
+        let cases = [
+            ("@hemres hello", Some("hermes")),
+            ("@Herme", Some("hermes")),
+            ("@bcoder看下", Some("b_coder")),
+            ("@architecht", Some("architect")),
+            ("@taem", Some("team")),
+            ("@程序猿看下", Some("程序员")),
+            ("@c @li @Override @小王", None),
+            ("`@hemres` me@hemres.example @teams/ui @team/ui", None),
+        ];
+        for (text, expected) in cases {
+            let mentions = Mentions::in_markdown(text, &config.profiles);
+            assert_eq!(mentions.near_miss.as_deref(), expected, "{text}");
+        }
     }
 }

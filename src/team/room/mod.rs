@@ -26,7 +26,7 @@ pub use self::compress::Compressions;
 pub use self::conclusion::MAX_HAND_OFF_CHARS;
 pub use self::control::Turns;
 pub use self::discussion::Discussion;
-pub use self::floor::{HandOffError, IncomingRequest, StartTaskError};
+pub use self::floor::{HandOffError, IncomingRequest, RequestState, StartTaskError};
 pub use self::groups::Group;
 pub use self::job::{CompressJob, QUEUE_PREFIX};
 pub use self::mentions::Mentions;

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use super::floor::{
-    Cap, Effect, Floor, HandOffError, IncomingRequest, ShownHandOff, StartTaskError, StoppedTurns,
-    Turn, TurnEnding,
+    Cap, Effect, Floor, HandOffError, IncomingRequest, RequestState, ShownHandOff, StartTaskError,
+    StoppedTurns, Turn, TurnEnding,
 };
 use super::job::{CompressJob, TurnJob, bot_chat_name};
 use super::routine_run::RoutineRun;
@@ -21,6 +21,8 @@ use crate::store::{Result, Transaction};
 /// What the bots read in the transcript after a stop.
 const STOP_NOTE: &str = "A person stopped the work here. Take up none of the requests above unless \
                          you are asked again.";
+const RECALL_NOTE: &str =
+    "A person recalled the request that was being worked on. Do not go on with it.";
 
 /// One decision in one chat. Each method that changes the floor also writes it to the transaction,
 /// which the caller commits.
@@ -79,9 +81,42 @@ impl<'a, 's> RoomTransaction<'a, 's> {
         self.floor.is_running(turn_id)
     }
 
-    /// Adds to this conversation's transcript.
-    pub async fn record(&mut self, entry: &TranscriptEntry) -> Result<()> {
-        self.record_in(self.place, entry).await
+    /// Adds to this conversation's transcript, and returns the entry's number.
+    pub async fn record(&mut self, entry: &TranscriptEntry) -> Result<u64> {
+        self.record_in(self.place, entry).await?;
+        self.transcript_length(self.place).await
+    }
+
+    /// How far the bots have got with the message behind this trigger.
+    pub async fn state_of(&mut self, trigger_id: &str) -> Result<RequestState> {
+        let conversation = self.place.conversation();
+        for turn in self.floor.running_for(trigger_id) {
+            if History::has_been_written_by(self.transaction, &conversation, turn.bot(), &turn.id)
+                .await?
+            {
+                return Ok(RequestState::UnderWay);
+            }
+        }
+        Ok(self.floor.state_of(trigger_id))
+    }
+
+    /// Takes a message out of the transcript, in which it has the number `entry`, and ends the
+    /// turns that were taken for it.
+    pub async fn withdraw(&mut self, trigger_id: &str, entry: u64) -> Result<()> {
+        if self.state_of(trigger_id).await? == RequestState::UnderWay {
+            self.record(&TranscriptEntry::Note(RECALL_NOTE.into()))
+                .await?;
+        }
+        let transcript = open_once(&mut self.transcripts, self.transaction, self.place).await?;
+        transcript.withdraw(self.transaction, entry);
+
+        for turn in self.floor.running_for(trigger_id) {
+            RunContext::revoke(self.transaction, &turn.id);
+            self.transaction
+                .signal(&Epochs::stop_topic(&self.place.chat));
+        }
+        let effects = self.floor.withdraw(self.room, trigger_id);
+        self.apply(effects).await
     }
 
     /// Queues the turns that a person's message calls for.

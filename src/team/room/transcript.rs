@@ -22,6 +22,8 @@ const ENDS: Collection<TranscriptEnd> = Collection::new(KEY_PREFIX);
 
 /// A log is trimmed each time that it has grown by this many entries.
 const ENTRIES_BETWEEN_TRIMS: u64 = 128;
+/// A turn reads no further back than this many entries.
+const MAX_WITHDRAWN: usize = 200;
 
 /// One thing that was said in a conversation.
 #[derive(Debug, Serialize, Deserialize)]
@@ -54,12 +56,16 @@ struct TranscriptEnd {
     length: u64,
     #[serde(rename = "at")]
     last_written: Timestamp,
+    /// The numbers of the entries that were taken back. A log's entries cannot be changed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    withdrawn: Vec<u64>,
 }
 
 /// A conversation's transcript, opened for adding to it.
 pub struct Transcript {
     conversation: String,
     length: u64,
+    withdrawn: Vec<u64>,
 }
 
 impl Transcript {
@@ -67,7 +73,8 @@ impl Transcript {
         let end = transaction.read(&ENDS.key(conversation)).await?;
         Ok(Self {
             conversation: conversation.into(),
-            length: end.map_or(0, |end| end.length),
+            length: end.as_ref().map_or(0, |end| end.length),
+            withdrawn: end.map(|end| end.withdrawn).unwrap_or_default(),
         })
     }
 
@@ -80,15 +87,28 @@ impl Transcript {
     pub fn append(&mut self, commit: &mut Commit, entry: &TranscriptEntry, keep_entries: u64) {
         self.length += 1;
         let log = LOGS.key(&self.conversation);
-        let end = TranscriptEnd {
-            length: self.length,
-            last_written: Timestamp::now(),
-        };
         commit.append(&log, entry);
-        commit.put(&ENDS.key(&self.conversation), &end);
+        self.save_end(commit);
         if self.length.is_multiple_of(ENTRIES_BETWEEN_TRIMS) {
             commit.trim_log(&log, self.length.saturating_sub(keep_entries) + 1);
         }
+    }
+
+    /// Keeps an entry from ever being read again.
+    pub fn withdraw(&mut self, commit: &mut Commit, number: u64) {
+        self.withdrawn.push(number);
+        let excess = self.withdrawn.len().saturating_sub(MAX_WITHDRAWN);
+        self.withdrawn.drain(..excess);
+        self.save_end(commit);
+    }
+
+    fn save_end(&self, commit: &mut Commit) {
+        let end = TranscriptEnd {
+            length: self.length,
+            last_written: Timestamp::now(),
+            withdrawn: self.withdrawn.clone(),
+        };
+        commit.put(&ENDS.key(&self.conversation), &end);
     }
 }
 
@@ -113,7 +133,11 @@ pub async fn read(
     after: u64,
     last: u64,
 ) -> Result<Vec<(u64, TranscriptEntry)>> {
-    store.entries(&LOGS.key(conversation), after, last).await
+    let mut entries = store.entries(&LOGS.key(conversation), after, last).await?;
+    if let Some(end) = store.get(&ENDS.key(conversation)).await? {
+        entries.retain(|(number, _)| !end.withdrawn.contains(number));
+    }
+    Ok(entries)
 }
 
 /// Up to `count` of a conversation's last entries, the oldest first.

@@ -18,7 +18,7 @@ use super::turn_input::{self, TranscriptReader};
 use super::{routine_run, stored_floor};
 use crate::agent::{
     Agent, AgentBuilder, History, Interruption, Reply, RequiredEnding, RunContext, RunError,
-    RunResult,
+    RunResult, Silence, prompt,
 };
 use crate::base::lock;
 use crate::chat::{Card, Layout, LiveCard, LiveMessage, Place, Text};
@@ -31,6 +31,9 @@ use crate::store::{Job, Lease, Result, Store, Transaction};
 /// A stopped turn waits this long before it updates its card, so that a halt spends the processor's
 /// time on ending all other turns first.
 const STOPPED_CARD_DELAY: Duration = Duration::from_millis(100);
+
+/// A model that has sent nothing for this long is said to be silent.
+const SILENT_AFTER: Duration = Duration::from_secs(20);
 
 /// Gives the facts that a turn in a place is told besides the conversation, such as the open tasks.
 /// Its one implementation is `board::view::prompt_context`, which this module may not import.
@@ -187,7 +190,9 @@ impl Supervised for TurnRun<'_> {
     ) -> Result<()> {
         let chats = &self.runner.supervisor.chats;
         let progress = || progress_card(self.job, context, state.began);
-        let Some(live) = self.live_card(context).run(chats, progress, done).await? else {
+        let alarm = || long_silence(context).map(|silence| silence.attempt);
+        let live_card = self.live_card(context);
+        let Some(live) = live_card.run(chats, progress, alarm, done).await? else {
             return Ok(());
         };
         state.live_card.get_or_init(|| live);
@@ -237,6 +242,7 @@ impl TurnRun<'_> {
         }
 
         let input = self.input(agent, history.cursor()).await?;
+        let input = prompt::with_clock(input, &context.config);
         if self.job.turn.pending.paused.is_some() {
             history.continue_turn(&context.run_id, input, self.job.last_entry);
         } else {
@@ -251,12 +257,12 @@ impl TurnRun<'_> {
         let config = &agent.context.config;
 
         let Some(hand_off) = &pending.hand_off else {
-            let chats = &self.runner.supervisor.chats;
+            let supervisor = &self.runner.supervisor;
             let workspace = &agent.environment.workspace;
             let reader = TranscriptReader {
                 agent,
-                chats,
-                attachments: AttachmentLoader::new(chats, &self.job.place, workspace),
+                chats: &supervisor.chats,
+                attachments: AttachmentLoader::new(supervisor, agent.context, workspace),
                 pending,
             };
             let extra_context = self.extra_context(config).await?;
@@ -286,16 +292,25 @@ impl TurnRun<'_> {
     }
 }
 
+fn long_silence(context: &RunContext) -> Option<Silence> {
+    let silence = lock(&context.progress).silence;
+    silence.filter(|silence| silence.since.elapsed() >= SILENT_AFTER)
+}
+
 /// What the live card shows now, if anything.
 fn progress_card(job: &TurnJob, context: &RunContext, began: Instant) -> Option<Card> {
     let pending = &job.turn.pending;
+    let silence = long_silence(context);
     let progress = lock(&context.progress);
     let text = progress.text();
 
     // A pass is never shown, so a turn that may end in one stays unseen until it has something to
     // show. A routine stays unseen to its end.
     let may_pass = pending.reason.may_pass();
-    let has_progress = text.is_some() || progress.last_tool_call.is_some() || progress.is_queued;
+    let has_progress = text.is_some()
+        || progress.last_tool_call.is_some()
+        || progress.is_queued
+        || silence.is_some();
     if pending.routine_run().is_some() || (may_pass && !has_progress) {
         return None;
     }
@@ -305,6 +320,10 @@ fn progress_card(job: &TurnJob, context: &RunContext, began: Instant) -> Option<
         Text::new("queued_for_a_slot")
     } else if context.is_waiting_for_a_lead() {
         Text::new("waiting_for_a_lead")
+    } else if let Some(silence) = silence {
+        Text::new("model_silent")
+            .with("seconds", silence.since.elapsed().as_secs())
+            .with("attempt", silence.attempt)
     } else {
         Text::new("progress")
             .with("writing", text.is_some())

@@ -4,7 +4,6 @@ use super::floor::{HandOff, HandOffMessage, PendingTurn, Reason};
 use super::transcript::{self, TranscriptEntry};
 use crate::agent::Agent;
 use crate::base::text::truncate_end;
-use crate::base::time::Timestamp;
 use crate::chat::access::Role;
 use crate::chat::{Chats, Place};
 use crate::config::{BotId, Config};
@@ -31,11 +30,9 @@ pub fn describe_hand_off(config: &Config, hand_off: &HandOff) -> String {
             format!("Message from 🤖 {title} (@{from}): {text}")
         }
         HandOffMessage::Routine(run) => format!(
-            "[Your routine \"{}\" is due. It is {}. Nobody can answer questions. Your reply is \
-             posted to the chat, so with nothing worth telling, reply (pass).]\n{}",
-            run.title,
-            Timestamp::now().format(&config.timezone, "%a %F %R %:z"),
-            run.prompt
+            "[Your routine \"{}\" is due. Nobody can answer questions. Your reply is posted to \
+             the chat, so with nothing worth telling, reply (pass).]\n{}",
+            run.title, run.prompt
         ),
         HandOffMessage::Answer(text) => {
             format!("🤖 {title} (@{from}) answered your hand-off: {text}")
@@ -81,7 +78,8 @@ impl TranscriptReader<'_> {
         let mut elements = Vec::new();
         for (number, entry) in entries.iter().rev() {
             if !self.is_in_own_history(entry) {
-                elements.push(self.element_for(*number, entry).await?);
+                let is_first = cursor == 0 && *number == entries[0].0;
+                elements.push(self.element_for(entry, is_first).await?);
             }
         }
         let sizes: Vec<_> = elements.iter().map(MessageElement::tokens).collect();
@@ -116,8 +114,8 @@ impl TranscriptReader<'_> {
 
     async fn element_for(
         &mut self,
-        number: u64,
         entry: &TranscriptEntry,
+        is_first: bool,
     ) -> Result<MessageElement> {
         match entry {
             TranscriptEntry::Bot { bot, text, to, .. } => {
@@ -143,15 +141,15 @@ impl TranscriptReader<'_> {
                 via,
             } => {
                 // The message that opened a topic is context for the topic's first entry only.
-                let quote = quote
-                    .as_deref()
-                    .filter(|quote| !quote.is_root || number == 1);
+                let quote = quote.as_deref().filter(|quote| !quote.is_root || is_first);
                 let attached = Attachments {
                     via: via.clone(),
                     files: files.clone(),
                     quote: quote.cloned(),
                 };
                 let attachments = self.attachments.fetch(&attached).await?;
+                // Older links were shared among people, and nobody has asked a bot to read them.
+                self.attachments.explains_access = false;
 
                 let place = Place {
                     via: via.clone(),

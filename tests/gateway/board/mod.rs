@@ -28,7 +28,9 @@ mod sandbox_refusals;
 mod site;
 mod six_stage;
 mod steering;
+mod taking_back;
 mod team;
+mod threads;
 mod trio;
 mod workflows;
 

@@ -318,10 +318,14 @@ fn each_way_to_name_a_model_keeps_its_address_format_and_key() {
              - {name: My Relay, base_url: 'https://r', key_env: RELAY, api_mode: codex_responses}",
             "openai-responses https://r m ${HERMES_MODEL_KEY}",
         ),
+        (
+            "model: {default: s, provider: stepfun, base_url: 'https://s/v1'}",
+            "openai https://s/v1 s ${HERMES_MODEL_KEY}",
+        ),
     ];
     let env = format!(
         "{TOKEN}OPENROUTER_API_KEY=a\nOPENAI_API_KEY=b\nANTHROPIC_API_KEY=c\n\
-         KIMI_API_KEY=sk-kimi-d\nRELAY=e"
+         KIMI_API_KEY=sk-kimi-d\nRELAY=e\nSTEPFUN_API_KEY=f"
     );
 
     for (config, expected) in cases {

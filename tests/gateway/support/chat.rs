@@ -220,6 +220,50 @@ impl Chat {
         .await
     }
 
+    /// Recalls a person's message on Feishu.
+    pub async fn recall(&self, message: &Message) {
+        self.state
+            .update(|state| state.recalled.push(message.number));
+        self.tell_again(message, |_, account, said| {
+            feishu::recall_event(account, said)
+        })
+        .await;
+    }
+
+    /// Gives a person's message on Telegram a new text.
+    pub async fn edit(&self, message: &Message, text: &str) {
+        self.state.update(|state| {
+            let mut all = state.said.iter_mut();
+            let said = all.find(|said| said.number == message.number).unwrap();
+            said.say.text = text.into();
+        });
+        self.tell_again(message, telegram::edit_update).await;
+    }
+
+    /// Delivers an event about a message to each account that got the message.
+    async fn tell_again(
+        &self,
+        message: &Message,
+        event: fn(&PlatformState, usize, &Said) -> Value,
+    ) {
+        let mut events = message.copies.clone();
+        self.state.read(|state| {
+            let said = state.said(message.number).unwrap();
+            for copy in &mut events {
+                copy.payload = event(state, copy.account, said);
+            }
+        });
+        self.deliver(&events).await;
+    }
+
+    /// Sends several messages as a client sends them in one go: each account gets them in order,
+    /// with no time between them.
+    pub async fn say_at_once(&self, parts: impl IntoIterator<Item = Say>) {
+        let messages = parts.into_iter().map(|part| self.compose(part));
+        let events: Vec<_> = messages.flat_map(|message| message.copies).collect();
+        self.deliver(&events).await;
+    }
+
     /// Presses a button, and returns the acknowledgement.
     pub async fn press(&self, by: Person, post: &Post, label: &str) -> Value {
         let value = post

@@ -16,6 +16,8 @@ pub struct PlatformState {
     pub former_group: Option<String>,
     pub accounts: Vec<Account>,
     pub said: Vec<Said>,
+    /// The numbers of people's messages that they have recalled.
+    pub recalled: Vec<u64>,
     pub deliveries: Vec<Delivery>,
     pub posts: Vec<Post>,
     pub calls: Vec<RecordedCall>,
@@ -159,6 +161,7 @@ pub enum ApiCall {
     Edit,
     Fetch,
     Members,
+    Document,
     AnswerPress,
     /// Any call with a token that has ended.
     Expired,
@@ -251,6 +254,7 @@ impl PlatformState {
                 })
                 .collect(),
             said: Vec::new(),
+            recalled: Vec::new(),
             deliveries: Vec::new(),
             posts: Vec::new(),
             calls: Vec::new(),

@@ -46,6 +46,21 @@ pub struct Say {
     pub quotes: Option<u64>,
     pub at: SystemTime,
     pub file: Option<Attachment>,
+    pub form: Form,
+}
+
+/// What kind of message it is, besides its text and its file.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Form {
+    Typed,
+    /// The file is a recording, and the text is Feishu's own transcript if it is not empty.
+    Voice,
+    /// The text was written by this person, elsewhere. Feishu gives it as a merged forward.
+    ForwardOf(Person),
+    /// One of the pictures of a Telegram album.
+    InAlbum,
+    /// By a Telegram admin who writes in the group's name.
+    Anonymous,
 }
 
 /// A file or a picture in a message.
@@ -71,6 +86,7 @@ pub fn say(text: impl Into<String>) -> Say {
         quotes: None,
         at: SystemTime::now(),
         file: None,
+        form: Form::Typed,
     }
 }
 
@@ -99,6 +115,15 @@ impl Say {
             }),
             ..self
         }
+    }
+
+    pub fn in_form(self, form: Form) -> Self {
+        Self { form, ..self }
+    }
+
+    pub fn spoken(self, recording: &str) -> Self {
+        self.attaching(Some("voice"), recording)
+            .in_form(Form::Voice)
     }
 
     pub fn hours_ago(self, hours: u64) -> Self {

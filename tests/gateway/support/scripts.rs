@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::model::{Reply, Request};
+use super::{Reply, Request};
 
 /// Answers by the last cue in the new input: `ping-7` gets `pong-7`, and `ponder` a stream that
 /// never ends. Without a cue the answer is `answer-of-<bot>`.

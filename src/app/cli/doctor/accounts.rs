@@ -48,7 +48,14 @@ pub(super) async fn check_all(
 ) -> Vec<Finding> {
     let inspections = config.accounts.iter().map(async |account| {
         let chats = expected_chats(config, account, groups);
-        (account, inspect(clients, account, &chats).await)
+        let mut facts = inspect(clients, account, &chats).await;
+        let is_heard = |group: &Group| chats.contains(&group.chat) && group.observed.unmentioned;
+        if groups.iter().any(is_heard) {
+            facts
+                .iter_mut()
+                .for_each(AccountFact::allow_for_heard_group);
+        }
+        (account, facts)
     });
     let inspected = join_all(inspections).await;
 
@@ -158,7 +165,11 @@ pub fn explain(account: &Account, fact: &AccountFact, language: Language) -> Fin
         AccountFact::Scopes {
             lacks_needed,
             lacks_useful,
-        } => check_scopes(check("scopes"), lacks_needed, lacks_useful, language),
+            lacks_for_documents,
+        } => {
+            let missing = [lacks_needed, lacks_useful, lacks_for_documents];
+            check_scopes(check("scopes"), missing.map(Vec::as_slice), language)
+        }
         AccountFact::Member(chat) => {
             check("membership").ok(tr!(language, "in {chat}", "已在群 {chat} 中"))
         }
@@ -218,16 +229,28 @@ pub fn explain(account: &Account, fact: &AccountFact, language: Language) -> Fin
     }
 }
 
-/// A missing scope is a failure if it is needed, and a warning if it is only useful.
-fn check_scopes(
-    check: Check,
-    missing_needed: &[&str],
-    missing_useful: &[&str],
-    language: Language,
-) -> Finding {
-    let missing = [missing_needed, missing_useful].concat().join(", ");
-    if missing.is_empty() {
-        return check.ok(tr!(language, "all are granted", "均已开通"));
+/// A missing scope is a failure if it is needed, and a warning if it is useful. Those for documents
+/// are only named.
+fn check_scopes(check: Check, missing: [&[&str]; 3], language: Language) -> Finding {
+    let [missing_needed, missing_useful, missing_for_documents] = missing;
+    let mut missing = [missing_needed, missing_useful].concat().join(", ");
+    let optional = missing_for_documents.join(", ");
+    let optional = tr!(
+        language,
+        "to read linked documents, also add {optional}",
+        "如需读取链接的文档，还要开通 {optional}"
+    );
+    match (missing.is_empty(), missing_for_documents.is_empty()) {
+        (true, true) => return check.ok(tr!(language, "all are granted", "均已开通")),
+        (true, false) => {
+            return check.ok(tr!(
+                language,
+                "all that are needed are granted; {optional}",
+                "必需的均已开通；{optional}"
+            ));
+        }
+        (false, false) => missing += &format!("; {optional}"),
+        (false, true) => {}
     }
     let detail = tr!(language, "not granted: {missing}", "未开通：{missing}");
     let fix = tr!(

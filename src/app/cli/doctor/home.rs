@@ -56,6 +56,14 @@ pub(super) fn check_config(home: &Path, env: &Env, report: &mut Report) -> Optio
         let fix = format!("chmod 600 {}", secrets.display());
         report.add(Check::new("config", ".env").warning(detail, fix));
     }
+    for problem in config.profiles.skill_problems() {
+        let fix = tr!(
+            language,
+            "Until then it is left out.",
+            "改正之前不会加载它。"
+        );
+        report.add(Check::new("config", "skills").warning(problem, fix));
+    }
     Some(config)
 }
 

@@ -34,7 +34,7 @@ pub async fn check_model(clients: &Arc<HttpClients>, model: &Model, language: La
     let model_id = &model.model;
     let check = Check::new("model", name);
 
-    let client = ModelClient(clients.clone());
+    let client = ModelClient::new(clients.clone());
     let (kind, detail) = match tokio::time::timeout(MINUTE, client.probe(model)).await {
         Ok(Ok(())) => return check.ok(tr!(language, "{model_id} answers", "{model_id} 可以应答")),
         Ok(Err(error)) => (error.kind, error.detail),

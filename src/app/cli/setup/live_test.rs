@@ -170,11 +170,12 @@ impl Wizard<'_> {
             show(&tr!(
                 language,
                 "If an app is new, do this in the developer console now, while it is connected:\n  \
-                 Events (事件配置): choose the long connection, and add im.message.receive_v1\n  \
+                 Events (事件配置): choose the long connection, and add im.message.receive_v1 and \
+                 im.message.recalled_v1\n  \
                  Callbacks (回调配置): choose the long connection, and add card.action.trigger\n  \
                  Versions (版本管理与发布): publish one",
                 "如果是新应用，请趁现在已连接，到开发者后台完成：\n  \
-                 事件配置：选择长连接，添加 im.message.receive_v1\n  \
+                 事件配置：选择长连接，添加 im.message.receive_v1 和 im.message.recalled_v1\n  \
                  回调配置：选择长连接，添加 card.action.trigger\n  \
                  版本管理与发布：发布一个版本"
             ));
@@ -204,6 +205,7 @@ impl LiveTest<'_> {
         while let Some(event) = events.recv().await {
             match event {
                 Event::Message(incoming) => self.handle_message(&incoming).await,
+                Event::Anonymous(_) | Event::Recalled { .. } => {}
                 // Making a bot an admin can turn a group into a supergroup.
                 Event::ChatMoved { from, to } => {
                     if let Some(group) = &mut self.group

@@ -341,6 +341,9 @@ impl World {
             sent: written_at,
             spans: vec![Span::Text(text)],
             quote: None,
+            sequel: None,
+            edited: None,
+            held_under: None,
         }
     }
 

@@ -10,7 +10,9 @@ use super::brief_repository::RepositoryNotes;
 use super::outcome::{StepOutcome, StepResult};
 use super::project::OpenProject;
 use super::worker::StepWorker;
-use crate::agent::{Agent, Amendments, Engine, Failure, History, Interruption, Reply, RunError};
+use crate::agent::{
+    Agent, Amendments, Engine, Failure, History, Interruption, Reply, RunError, prompt,
+};
 use crate::base::lock;
 use crate::config::workflow::{BotStage, SubmissionKind};
 use crate::jobs::attachments::{AttachmentLoader, Attachments};
@@ -169,7 +171,8 @@ impl StepWorker<'_> {
         }
 
         let text = brief.render(attachment_text, diffs);
-        Ok(Message::User { text, images })
+        let message = Message::User { text, images };
+        Ok(prompt::with_clock(message, self.config))
     }
 
     async fn read_diffs<'p>(
@@ -200,8 +203,7 @@ impl StepWorker<'_> {
         attachments: Vec<&Attachments>,
     ) -> store::Result<(String, Vec<Image>)> {
         let folder = self.task.folder(self.config, TaskFolder::Files);
-        let chats = &self.supervisor.chats;
-        let mut loader = AttachmentLoader::new(chats, &self.context.place, &folder);
+        let mut loader = AttachmentLoader::new(self.supervisor, self.context, &folder);
 
         let mut text = String::new();
         for attached in attachments {

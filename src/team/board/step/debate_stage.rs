@@ -40,7 +40,9 @@ impl StepWorker<'_> {
             workspace,
             ..chair.chat_environment()
         };
-        let setup = DebateSetup::new(chair, environment).await?;
+        let thread = task.thread(&chair.room);
+        let mut setup = DebateSetup::new(chair, environment).await?;
+        setup.thread = thread;
 
         let stage_question = stage.question.as_deref().unwrap_or_default();
         let question = format!("{}\n{stage_question}", task.details.title);

@@ -2,7 +2,7 @@
 
 use super::BoardTransaction;
 use crate::chat::outbox::{self, Delivery};
-use crate::chat::{Card, access};
+use crate::chat::{Card, Layout, Tone, access};
 use crate::config::Room;
 use crate::model::ledger::{spent_by_model, spent_on_task};
 use crate::store::Result;
@@ -31,7 +31,7 @@ impl BoardTransaction<'_, '_> {
         if has_new_status {
             let mut delivery = delivery(task, room.as_ref(), context.status_card(task));
             // A card in the same slot replaces the one before it.
-            delivery.slot = Some(format!("task:{}", task.slug));
+            delivery.slot = Some(task.status_slot());
             outbox::post(self.transaction, &delivery);
             task.reporting.card_hash = fingerprint;
         }
@@ -45,7 +45,11 @@ impl BoardTransaction<'_, '_> {
         }
         for card in added_cards {
             let slot = take_slot(task, &card);
-            let mut delivery = delivery(task, room.as_ref(), context.complete(task, card));
+            let card = context.complete(task, card);
+            let thread = room.as_ref().and_then(|room| task.thread(room));
+            let thread = thread.filter(|_| is_step(&card));
+            let mut delivery = delivery(task, room.as_ref(), card);
+            delivery.thread = thread;
             delivery.slot = slot;
             outbox::post(self.transaction, &delivery);
         }
@@ -75,6 +79,26 @@ impl BoardTransaction<'_, '_> {
             leads: access::leads(store, self.config).await?,
         })
     }
+}
+
+impl Task {
+    fn status_slot(&self) -> String {
+        format!("task:{}", self.slug)
+    }
+
+    /// The slot of the card under which its steps go, if the room keeps them in a thread.
+    pub(in crate::team::board) fn thread(&self, room: &Room) -> Option<String> {
+        // A topic is a thread already.
+        let has_thread = room.threads && self.place.topic.is_none();
+        has_thread.then(|| self.status_slot())
+    }
+}
+
+/// What needs a person, a warning and the end are more than steps, and stay where all see them.
+fn is_step(card: &Card) -> bool {
+    card.buttons.is_empty()
+        && card.pings.is_empty()
+        && !matches!(card.layout, Layout::Task(tone) if tone != Tone::Info)
 }
 
 /// START is edited when the order is revised, and BLOCKED when it has been answered.

@@ -22,6 +22,11 @@ impl Floor {
             Ok(pending) => pending,
             Err(error) => return (Err(error), Vec::new()),
         };
+        if let Some(sender) = self.running.iter_mut().find(|turn| turn.id == turn_id)
+            && !sender.pending.handed_to.contains(to)
+        {
+            sender.pending.handed_to.push(to.clone());
+        }
         let Some(shown) = self.send_or_park(room, pending) else {
             return (Err(HandOffError::Capped), self.advance(room));
         };

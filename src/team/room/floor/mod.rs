@@ -34,8 +34,9 @@
 //! # Where to look
 //!
 //! `requests` and `routines` add triggers. `spending` and `hand_offs` serve a running turn, and
-//! `replies` ends it. `parking` and `stopping` hold `/continue` and `/stop`. An event that may let
-//! a turn start finishes with `advance` in `scheduling`, the only place where one does.
+//! `replies` ends it. `parking` and `stopping` hold `/continue` and `/stop`, and `withdrawing` a
+//! recall. An event that may let a turn start finishes with `advance` in `scheduling`, the only
+//! place where one does.
 
 mod events;
 mod hand_offs;
@@ -50,6 +51,7 @@ mod stopping;
 mod tests;
 mod trigger;
 mod turn;
+mod withdrawing;
 
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +61,7 @@ pub use self::events::{
 pub use self::trigger::Cap;
 use self::trigger::Trigger;
 pub use self::turn::{HandOff, HandOffMessage, PendingTurn, Reason, Turn};
+pub use self::withdrawing::RequestState;
 use crate::chat::{Person, Place};
 use crate::config::BotId;
 

@@ -80,6 +80,10 @@ impl Floor {
         earliest_round: u32,
         reason: Reason,
     ) {
+        // It has the work already, and would do it twice if the speaker's words woke it too.
+        if speaker.handed_to.contains(bot) {
+            return;
+        }
         let round = self.trigger_of(speaker).next_round_for(bot, earliest_round);
         self.enqueue(PendingTurn::new(bot, &speaker.trigger_id, round, reason));
     }
@@ -87,10 +91,7 @@ impl Floor {
     /// A pause costs neither a turn nor a message.
     fn park_paused(&mut self, mut pending: PendingTurn, pause: Pause) {
         let trigger = self.trigger_of_mut(&pending);
-        trigger.release_message();
-        if let Some(turns_taken) = trigger.turns_taken.get_mut(&pending.bot) {
-            *turns_taken -= 1;
-        }
+        trigger.uncount_turn(&pending);
         pending.paused = Some(pause);
         trigger.parked.push(pending);
     }

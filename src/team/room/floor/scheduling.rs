@@ -8,6 +8,8 @@ use crate::config::Room;
 /// The most idle triggers that are kept because they have parked turns. As many again are kept
 /// because they may gain addressees.
 pub(super) const MAX_IDLE_TRIGGERS: usize = 16;
+/// A turn remembers this many of the messages that it answers, the newest.
+const MAX_MERGED_REQUESTS: usize = 64;
 
 /// The order in which queued turns start, lowest first. Equal ones start in the order of the queue.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -41,10 +43,18 @@ impl Floor {
 
         let old = &self.queued[index];
         let reason = old.reason.max(new.reason);
+        let mut requests = Vec::new();
+        if old.reason == Reason::Addressed && new.reason == Reason::Addressed {
+            requests = [old.requests(), new.requests()].concat();
+            requests.drain(..requests.len().saturating_sub(MAX_MERGED_REQUESTS));
+        }
         if self.merge_rank(&new) > self.merge_rank(old) {
             self.queued[index] = new;
         }
         self.queued[index].reason = reason;
+        if !requests.is_empty() {
+            self.queued[index].merged_requests = requests;
+        }
     }
 
     /// Of two turns that are merged, the higher one gives the trigger and the round: the one that a

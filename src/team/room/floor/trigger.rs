@@ -113,6 +113,14 @@ impl Trigger {
         }
     }
 
+    /// Gives back the turn and the message of a turn that will be taken again, or not at all.
+    pub fn uncount_turn(&mut self, pending: &PendingTurn) {
+        self.release_message();
+        if let Some(turns_taken) = self.turns_taken.get_mut(&pending.bot) {
+            *turns_taken -= 1;
+        }
+    }
+
     /// Gives back the message that was reserved for a turn that has ended without speaking.
     pub fn release_message(&mut self) {
         self.messages_used -= 1;

@@ -35,6 +35,12 @@ pub struct PendingTurn {
     pub hand_off: Option<HandOff>,
     /// Set if the turn was begun before, and is to go on from its history.
     pub paused: Option<Pause>,
+    /// If it answers several messages that addressed the bot, the ids of their triggers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) merged_requests: Vec<String>,
+    /// The bots to which it has handed work while it runs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) handed_to: Vec<BotId>,
 }
 
 impl PendingTurn {
@@ -47,12 +53,22 @@ impl PendingTurn {
             reason,
             hand_off: None,
             paused: None,
+            merged_requests: Vec::new(),
+            handed_to: Vec::new(),
         }
     }
 
     /// The id of the message or routine's run behind the turn, however often that was continued.
     pub fn origin(&self) -> &str {
         origin_of(&self.trigger_id)
+    }
+
+    /// The ids of the messages that the turn is taken for.
+    pub(super) fn requests(&self) -> Vec<String> {
+        if self.merged_requests.is_empty() {
+            return vec![self.origin().into()];
+        }
+        self.merged_requests.clone()
     }
 
     pub fn is_in_bot_chat(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
 use axum::{
@@ -14,14 +14,14 @@ use axum::{
 use serde_json::{Value, json};
 
 use super::{
-    ApiError, OTHER_GROUP, app_id, app_name, app_secret, card, client_config,
-    event::{content_and_mentions, millis},
+    ApiError, OTHER_GROUP, app_id, app_name, app_secret, card, client_config, documents,
+    fetched::{fetch, post_object},
     open_id, refuse, socket,
 };
 use crate::support::{
     body::Body,
     markup::at_targets,
-    platform_state::{ApiCall, Content, ContentForm, FaultEffect, PlatformState, Post, Said},
+    platform_state::{ApiCall, Content, ContentForm, FaultEffect, PlatformState, Post},
     say::{Attachment, PEOPLE},
     server::hang_up,
     watched::Watched,
@@ -29,7 +29,7 @@ use crate::support::{
 
 const TOO_FAST: u32 = 230_020;
 const BAD_TOKEN: u32 = 99_991_663;
-const BAD_PARAMETER: u32 = 230_001;
+pub const BAD_PARAMETER: u32 = 230_001;
 const NO_SCOPE: u32 = 99_991_672;
 const NOT_A_MEMBER: u32 = 232_011;
 
@@ -40,10 +40,11 @@ const MAX_CARD_REQUEST_BYTES: usize = 30_000;
 
 const SCOPES: &str = "im:message:send_as_bot im:message:readonly im:message.p2p_msg:readonly \
                       im:message.group_msg im:message.group_at_msg:readonly im:chat.members:read \
-                      im:chat:read im:resource";
+                      im:chat:read im:resource docs:document.content:read wiki:node:read \
+                      sheets:spreadsheet:readonly";
 
-struct Request {
-    query: HashMap<String, String>,
+pub struct Request {
+    pub query: HashMap<String, String>,
     token: Option<usize>,
     body: Value,
     size: usize,
@@ -51,13 +52,13 @@ struct Request {
 }
 
 impl Request {
-    fn has_query(&self, key: &str, value: &str) -> bool {
+    pub fn has_query(&self, key: &str, value: &str) -> bool {
         self.query.get(key).is_some_and(|given| given == value)
     }
 }
 
-type ApiResult = Result<Value, ApiError>;
-type Endpoint = fn(&mut PlatformState, &Request, &str) -> ApiResult;
+pub type ApiResult = Result<Value, ApiError>;
+pub type Endpoint = fn(&mut PlatformState, &Request, &str) -> ApiResult;
 
 pub async fn handle(
     State(state): State<Watched<PlatformState>>,
@@ -100,7 +101,8 @@ pub async fn handle(
                     Ok(body) => (200, body),
                     Err(ApiError { code, message }) => {
                         // Even a careful client meets these.
-                        if ![TOO_FAST, BAD_TOKEN, NO_SCOPE, NOT_A_MEMBER].contains(&code) {
+                        let usual = [TOO_FAST, BAD_TOKEN, NO_SCOPE, NOT_A_MEMBER];
+                        if !usual.contains(&code) && !documents::NO_ACCESS.contains(&code) {
                             state
                                 .refusals
                                 .push(format!("{method} {uri}: {code} {message}"));
@@ -141,6 +143,10 @@ fn route<'a>(method: &Method, path: &[&'a str]) -> (ApiCall, Endpoint, &'a str) 
         }
         ("GET", ["open-apis", "im", "v1", "chats"]) => (ApiCall::Other, chats, ""),
         ("GET", ["open-apis", "application", "v6", "scopes"]) => (ApiCall::Other, scopes, ""),
+        ("GET", ["open-apis", rest @ ..]) if documents::route(rest).is_some() => {
+            let (endpoint, argument) = documents::route(rest).unwrap();
+            (ApiCall::Document, endpoint, argument)
+        }
         _ => (
             ApiCall::Other,
             |_, _, _| refuse(404, "no such endpoint"),
@@ -149,7 +155,7 @@ fn route<'a>(method: &Method, path: &[&'a str]) -> (ApiCall, Endpoint, &'a str) 
     }
 }
 
-fn success(data: Value) -> ApiResult {
+pub fn success(data: Value) -> ApiResult {
     Ok(json!({"code": 0, "msg": "success", "data": data}))
 }
 
@@ -184,7 +190,7 @@ fn login(state: &mut PlatformState, request: &Request, _: &str) -> ApiResult {
     }))
 }
 
-fn authenticate(state: &mut PlatformState, request: &Request) -> Result<usize, ApiError> {
+pub fn authenticate(state: &mut PlatformState, request: &Request) -> Result<usize, ApiError> {
     match request.token.and_then(|token| state.tokens.get(token)) {
         Some(&(account, end)) if Instant::now() < end => Ok(account),
         Some(_) => {
@@ -397,29 +403,6 @@ fn read_content(account: usize, request: &Request, kind: &str) -> Result<Content
     }
 }
 
-fn fetch(state: &mut PlatformState, request: &Request, id: &str) -> ApiResult {
-    let account = authenticate(state, request)?;
-    let number = parse_message_id(id)?;
-    let item = match (state.said(number), state.post(number)) {
-        (Some(said), _) => said_object(state, account, request, said),
-        (_, Some(post)) => {
-            let mut item = post_object(state.account_named(post.account).unwrap(), post);
-            if post.content.form == ContentForm::Rich
-                && !request.has_query("card_msg_content_type", "user_card_content")
-            {
-                let stub = json!({
-                    "title": "",
-                    "elements": [[{"tag": "text", "text": "Please upgrade your client"}]],
-                });
-                item["body"]["content"] = stub.to_string().into();
-            }
-            item
-        }
-        _ => return refuse(BAD_PARAMETER, "no such message"),
-    };
-    success(json!({"items": [item]}))
-}
-
 fn groups(state: &PlatformState, account: usize) -> Vec<&str> {
     if state.accounts[account].is_in_no_group {
         Vec::new()
@@ -428,7 +411,7 @@ fn groups(state: &PlatformState, account: usize) -> Vec<&str> {
     }
 }
 
-fn authenticate_with_scope(
+pub fn authenticate_with_scope(
     state: &mut PlatformState,
     request: &Request,
     scope: &str,
@@ -486,62 +469,7 @@ fn members(state: &mut PlatformState, request: &Request, chat: &str) -> ApiResul
     )
 }
 
-fn post_object(sender: usize, post: &Post) -> Value {
-    let message_type = match post.content.form {
-        ContentForm::Rich => "interactive",
-        ContentForm::Plain => "text",
-    };
-    let mut object = json!({
-        "message_id": format!("om_{}", post.number),
-        "chat_id": post.chat,
-        "create_time": millis(SystemTime::now()),
-        "msg_type": message_type,
-        "deleted": false,
-        "sender": {
-            "id": app_id(sender),
-            "id_type": "app_id",
-            "sender_type": "app",
-            "tenant_key": "tenant",
-        },
-        "body": {"content": post.content.raw},
-    });
-    if let Some(parent) = post.reply_to {
-        object["parent_id"] = format!("om_{parent}").into();
-    }
-    if let Some(topic) = post.topic {
-        object["thread_id"] = format!("omt_{topic}").into();
-    }
-    object
-}
-
-fn said_object(state: &PlatformState, account: usize, request: &Request, said: &Said) -> Value {
-    let (kind, sender) = if request.has_query("user_id_type", "union_id") {
-        ("union_id", format!("on_{}", said.say.by.id))
-    } else {
-        ("open_id", open_id(account, said.say.by.name))
-    };
-    let (message_type, content, mentions) = content_and_mentions(state, account, said);
-    let flat = |it: &Value| {
-        json!({
-            "key": it["key"],
-            "id": it["id"][kind],
-            "id_type": kind,
-            "name": it["name"],
-        })
-    };
-    json!({
-        "message_id": format!("om_{}", said.number),
-        "chat_id": said.chat,
-        "create_time": millis(said.say.at),
-        "msg_type": message_type,
-        "deleted": false,
-        "body": {"content": content},
-        "sender": {"id": sender, "id_type": kind, "sender_type": "user", "tenant_key": "tenant"},
-        "mentions": mentions.iter().map(flat).collect::<Vec<_>>(),
-    })
-}
-
-fn parse_message_id(message_id: &str) -> Result<u64, ApiError> {
+pub fn parse_message_id(message_id: &str) -> Result<u64, ApiError> {
     let number = message_id
         .strip_prefix("om_")
         .and_then(|digits| digits.parse().ok());

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{OTHER_GROUP, app_id, app_name, open_id};
 use crate::support::{
     platform_state::{PlatformState, Post, Said},
-    say::{Person, Piece, Place, Say, person_named, since_epoch},
+    say::{Form, Person, Piece, Place, Say, person_named, since_epoch},
 };
 
 pub fn chat_id(state: &PlatformState, say: &Say) -> String {
@@ -65,6 +65,17 @@ pub fn message_event(state: &PlatformState, account: usize, said: &Said) -> Valu
     )
 }
 
+/// It names neither the sender nor the text.
+pub fn recall_event(account: usize, said: &Said) -> Value {
+    let event = json!({
+        "message_id": format!("om_{}", said.number),
+        "chat_id": said.chat,
+        "recall_time": millis(SystemTime::now()),
+        "recall_type": "message_owner",
+    });
+    envelope(account, "im.message.recalled_v1", event)
+}
+
 pub fn press_event(account: usize, by: Person, post: &Post, value: &Value) -> Value {
     let event = json!({
         "operator": person_ids(account, by),
@@ -108,6 +119,17 @@ pub(super) fn content_and_mentions(
         }
     }
     let key = format!("key_{}", said.number);
+    if say.form == Form::Voice {
+        let mut content = json!({"file_key": key, "duration": 2000});
+        if !text.is_empty() {
+            content["speech_to_text"] = text.into();
+        }
+        return ("audio", content.to_string(), Vec::new());
+    }
+    if let Form::ForwardOf(_) = say.form {
+        let content = "Merged and Forwarded Message".into();
+        return ("merge_forward", content, Vec::new());
+    }
     match say.file.as_ref().map(|file| &file.name) {
         None => ("text", json!({"text": text}).to_string(), mentions),
         Some(Some(name)) => (

@@ -2,7 +2,9 @@
 
 mod api;
 mod card;
+pub mod documents;
 mod event;
+mod fetched;
 pub mod registration;
 mod socket;
 
@@ -11,7 +13,7 @@ use axum::{
     extract::DefaultBodyLimit,
     routing::{get, post},
 };
-pub use event::{chat_id, envelope, message_event, press_event};
+pub use event::{chat_id, envelope, message_event, press_event, recall_event};
 use serde_json::{Value, json};
 
 use super::{

@@ -173,8 +173,9 @@ async fn poll(state: &Watched<PlatformState>, account: usize, args: &Value) -> A
         state.accounts[account].connections
     });
     let wanted = |payload: &Value| match args["allowed_updates"].as_array() {
-        Some(kinds) if !kinds.is_empty() && payload.get("callback_query").is_some() => {
-            kinds.contains(&json!("callback_query"))
+        Some(kinds) if !kinds.is_empty() => {
+            let mut kinds = kinds.iter().filter_map(Value::as_str);
+            kinds.any(|kind| payload.get(kind).is_some())
         }
         _ => true,
     };

@@ -10,7 +10,7 @@ use axum::{
     routing::{any, get},
 };
 use serde_json::json;
-pub use update::{chat_id, message_update, migrate, press_update};
+pub use update::{chat_id, edit_update, message_update, migrate, press_update};
 
 use super::{
     platform_state::{ApiCall, Fault, PlatformState},

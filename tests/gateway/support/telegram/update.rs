@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{BASIC_GROUP, OTHER_GROUP, SUPERGROUP, bot_id, id_shift};
 use crate::support::{
     platform_state::{Event, PlatformState, Post, Said},
-    say::{LEAD, Person, Piece, Place, Say, person_named, since_epoch},
+    say::{Form, LEAD, Person, Piece, Place, Say, person_named, since_epoch},
 };
 
 pub fn chat_id(state: &PlatformState, say: &Say) -> String {
@@ -41,6 +41,13 @@ pub fn message_update(state: &PlatformState, account: usize, said: &Said) -> Val
         message["reply_to_message"] = opening;
     }
     json!({"message": message})
+}
+
+/// The whole message again, as it reads now.
+pub fn edit_update(state: &PlatformState, account: usize, said: &Said) -> Value {
+    let mut message = message_update(state, account, said)["message"].take();
+    message["edit_date"] = since_epoch(SystemTime::now()).as_secs().into();
+    json!({"edited_message": message})
 }
 
 pub fn press_update(
@@ -152,15 +159,43 @@ fn said_object(state: &PlatformState, account: usize, said: &Said) -> Value {
     } else {
         ("text", "entities")
     };
-    message[text_key] = text.into();
+    if !text.is_empty() {
+        message[text_key] = text.into();
+    }
     if !entities.is_empty() {
         message[entities_key] = entities.into();
+    }
+    match say.form {
+        Form::Typed | Form::Voice => {}
+        Form::InAlbum => message["media_group_id"] = "13579".into(),
+        Form::ForwardOf(author) => {
+            message["forward_origin"] =
+                json!({"type": "user", "date": 1_700_000_000, "sender_user": user(author)});
+        }
+        Form::Anonymous => {
+            message["sender_chat"] = message["chat"].clone();
+            message["from"] = json!({
+                "id": 1_087_968_824,
+                "is_bot": true,
+                "first_name": "Group",
+                "username": "GroupAnonymousBot",
+            });
+        }
     }
     if let Some(file) = &say.file {
         let id = format!("file-{account}-{}", said.number);
         let size = file.bytes.len();
         let unique = said.number.to_string();
         match &file.name {
+            Some(_) if say.form == Form::Voice => {
+                message["voice"] = json!({
+                    "file_id": id,
+                    "file_unique_id": unique,
+                    "file_size": size,
+                    "duration": 2,
+                    "mime_type": "audio/ogg",
+                })
+            }
             Some(name) => {
                 message["document"] = json!({
                     "file_id": id,
