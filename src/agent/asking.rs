@@ -10,16 +10,33 @@ use crate::model::{self, Completion, Message, ModelErrorKind, Request, markup};
 
 /// How often in a row a model is told that its answer cannot be used.
 const MAX_CORRECTIONS: usize = 2;
-/// How often a history is halved when the provider refuses it.
-const MAX_HALVINGS: u32 = 3;
-/// No model's window is too small for a history of this size.
-const SMALL_HISTORY_TOKENS: usize = 1000;
 const CALL_WAS_CUT: &str = "[Your last tool call was cut off by the limit on output, so it did not \
                             run. Do it in several smaller calls: write a long file in parts.]";
 const CALL_WAS_TEXT: &str = "[You wrote a tool call as text, so it did not run and nobody saw \
                              it. Make the call through the tool interface, or answer in words.]";
 const KEEPS_WRITING_CALLS: &str =
     "it keeps writing its tool calls as text. Turn on the server's tool-call parser";
+
+/// What is tried after a refusal, from the least loss to the greatest.
+const REMEDIES: [Remedy; 7] = [
+    Remedy::LeaveOutImages,
+    Remedy::LeaveOutRefusedTurns,
+    Remedy::AskAgain,
+    Remedy::Halve,
+    Remedy::Halve,
+    Remedy::Halve,
+    Remedy::SummariseThePast,
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Remedy {
+    LeaveOutImages,
+    LeaveOutRefusedTurns,
+    /// Relays give a 400 for passing faults too.
+    AskAgain,
+    Halve,
+    SummariseThePast,
+}
 
 type Answer = Result<Completion, model::Error>;
 
@@ -88,31 +105,41 @@ impl Agent<'_> {
         mut refusal: model::Error,
     ) -> RunResult<Answer> {
         let mut window = Window::of(history);
-        let mut halvings = 0;
-        let mut has_dropped_the_past = false;
-        loop {
-            let may_overflow = refusal.kind == ModelErrorKind::Overflow
-                || (refusal.is_bad_request() && window.tokens() > SMALL_HISTORY_TOKENS);
+        for remedy in REMEDIES {
+            let refused = window.clone();
+            let is_unexplained = refusal.is_bad_request();
             // A filter mostly objects to the latest words, unless it did so in the last turn too.
-            let may_be_about_the_past = refusal.is_bad_request()
+            let may_be_about_the_past = is_unexplained
                 || (refusal.kind == ModelErrorKind::Filtered && history.was_refused());
             let may_be_about_images =
                 refusal.kind == ModelErrorKind::Rejected && model.images != Some(true);
 
-            let refused = window.clone();
-            if may_be_about_images && window.has_images() {
-                vision::strip_images(&mut window.messages);
-            } else if may_overflow && halvings < MAX_HALVINGS {
-                halvings += 1;
-                let tokens = window.tokens() / 2;
-                window = self.shrink(model, window, tokens).await?;
-            } else if may_be_about_the_past && !has_dropped_the_past {
-                has_dropped_the_past = true;
-                window = self.summarise_the_past(model, window).await?;
-            } else {
-                return Ok(Err(refusal));
+            match remedy {
+                Remedy::LeaveOutImages if may_be_about_images => {
+                    vision::strip_images(&mut window.messages);
+                }
+                Remedy::LeaveOutRefusedTurns if is_unexplained => {
+                    window.leave_out_turns_from(history.first_refused_turn());
+                }
+                Remedy::AskAgain if is_unexplained => {
+                    if !self.accepts_the_least(model, &window).await? {
+                        break;
+                    }
+                }
+                Remedy::Halve if is_unexplained || refusal.kind == ModelErrorKind::Overflow => {
+                    let tokens = window.tokens() / 2;
+                    window = self.shrink(model, window, tokens).await?;
+                }
+                Remedy::SummariseThePast if may_be_about_the_past => {
+                    window = self.summarise_the_past(model, window).await?;
+                }
+                _ => continue,
             }
-            if window == refused {
+            // What a person asks is never cut on a mere guess.
+            if is_unexplained && matches!(remedy, Remedy::Halve | Remedy::SummariseThePast) {
+                window.restore_request(&refused);
+            }
+            if window == refused && remedy != Remedy::AskAgain {
                 continue;
             }
 
@@ -124,6 +151,22 @@ impl Agent<'_> {
                 Err(error) => refusal = error,
             }
         }
+        Ok(Err(refusal))
+    }
+
+    /// If the least of a request is refused too, no summary would help, and none is paid for.
+    async fn accepts_the_least(&self, model: &Model, window: &Window) -> RunResult<bool> {
+        let messages = window.least();
+        if messages == window.messages {
+            return Ok(false);
+        }
+        let request = Request {
+            system: &self.instructions.system_prompt,
+            messages: &messages,
+            tools: &self.tool_specs(),
+        };
+        let answer = self.complete(model, &request, Output::Hidden).await?;
+        Ok(!answer.is_err_and(|error| error.is_bad_request()))
     }
 
     async fn ask_once(&self, model: &Model, messages: &[Message]) -> RunResult<Answer> {

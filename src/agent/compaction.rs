@@ -13,6 +13,10 @@ const MAX_IMAGES: usize = 12;
 const MIN_TRUNCATED_TOKENS: usize = 200;
 const SUMMARY_HEADING: &str = "[Summary of the earlier conversation]";
 const NO_SUMMARY: &str = "Earlier messages were dropped to save room, and could not be summarised.";
+const TURNS_LEFT_OUT: &str = "[Messages that the provider refused are left out here, with any tool \
+                              calls that had run for them.]";
+/// How often a summary is asked for, each time of half as much.
+const SUMMARY_TRIES: u32 = 3;
 const SUMMARY_PROMPT: &str = "\
     Summarise this conversation for the bot that will carry it on with nothing else to go by. \
     Keep what people asked for and decided, their constraints, what was done and found (with \
@@ -38,8 +42,28 @@ impl Window {
         count_tokens(&self.messages)
     }
 
-    pub fn has_images(&self) -> bool {
-        count_images(&self.messages) > 0
+    /// Replaces the earlier turns from `start` on with a note.
+    pub fn leave_out_turns_from(&mut self, start: Option<usize>) {
+        if let Some(start) = start.filter(|start| *start < self.turn_start) {
+            let note = Message::user(TURNS_LEFT_OUT);
+            self.messages.splice(start..self.turn_start, [note]);
+            self.turn_start = start + 1;
+        }
+    }
+
+    /// Makes the turn's request what it was in `earlier`.
+    pub fn restore_request(&mut self, earlier: &Self) {
+        if let Some(request) = self.messages.get_mut(self.turn_start)
+            && let Some(whole) = earlier.messages.get(earlier.turn_start)
+        {
+            request.clone_from(whole);
+        }
+    }
+
+    /// The turn's request and its last step, cut so short that they fit any model.
+    pub fn least(&self) -> Vec<Message> {
+        let last_step = start_of_recent(&self.messages, 0);
+        Split::at(&self.messages, self.turn_start, last_step, 0).kept
     }
 }
 
@@ -110,17 +134,25 @@ impl Agent<'_> {
     /// If the model will not summarise these messages, the turn goes on with the previous summary.
     /// Failing here would fail every later turn too.
     async fn summarise(&self, model: &Model, old: &[Message], tokens: usize) -> RunResult<Message> {
-        let conversation = render(old, tokens * 3 / 2);
-        let error = match self.request_summary(model, conversation, tokens).await? {
-            Ok(summary) => return Ok(summary),
-            Err(error) => error,
-        };
-        let may_work_later = matches!(
-            error.kind,
-            ModelErrorKind::Unavailable | ModelErrorKind::Quota | ModelErrorKind::BadKey
-        );
-        if may_work_later {
-            return Err(error.into());
+        let mut refused = String::new();
+        for halvings in 0..SUMMARY_TRIES {
+            let conversation = render(old, (tokens * 3 / 2) >> halvings);
+            if conversation == refused {
+                break;
+            }
+            refused.clone_from(&conversation);
+            let error = match self.request_summary(model, conversation, tokens).await? {
+                Ok(summary) => return Ok(summary),
+                Err(error) => error,
+            };
+            match error.kind {
+                // These may work later.
+                ModelErrorKind::Unavailable | ModelErrorKind::Quota | ModelErrorKind::BadKey => {
+                    return Err(error.into());
+                }
+                ModelErrorKind::Overflow | ModelErrorKind::Rejected => {}
+                ModelErrorKind::Filtered | ModelErrorKind::CutOff => break,
+            }
         }
 
         let previous_summary = match old.first() {

@@ -23,6 +23,8 @@ use crate::store::{Collection, Commit, Key, Lease, Result, Store, Transaction};
 const REVOKED_RUNS: Collection<()> = Collection::new("revoked:");
 
 const MAX_TOOL_CALL_CHARS: usize = 80;
+/// A model that has sent nothing for this long is said to be silent.
+const SILENT_AFTER: Duration = Duration::from_secs(20);
 
 /// One run of a job: a turn, a compression, a step of a task, a debate or an audit.
 pub struct RunContext {
@@ -31,6 +33,8 @@ pub struct RunContext {
     /// Names the request that led to this run. An approval that a lead withholds is withheld for
     /// all runs with the same origin.
     pub origin: String,
+    /// The origins of all the messages that a turn answers. Other runs have none.
+    pub requests: Vec<String>,
     /// The person whose message in the chat led to this run. A routine and a stage have none.
     pub asker: Option<Person>,
     /// Whose account speaks for the run. The gateway's own work borrows the room's lead bot.
@@ -71,7 +75,7 @@ pub struct Progress {
     /// one.
     pub(super) starts_in_reasoning: bool,
     /// Set while a model is being called.
-    pub silence: Option<Silence>,
+    pub(super) silence: Option<Silence>,
     /// The run waits for the gateway to have room for it.
     pub is_queued: bool,
     /// Described in a few words.
@@ -130,6 +134,7 @@ impl RunContext {
 
         Self {
             origin: run_id.clone(),
+            requests: Vec::new(),
             asker: None,
             run_id,
             bot,
@@ -190,6 +195,11 @@ impl RunContext {
             grant: grant_key,
         };
         (subject, approval::LONG_TIMEOUT)
+    }
+
+    pub fn long_silence(&self) -> Option<Silence> {
+        let silence = lock(&self.progress).silence;
+        silence.filter(|silence| silence.since.elapsed() >= SILENT_AFTER)
     }
 
     pub fn is_waiting_for_a_lead(&self) -> bool {

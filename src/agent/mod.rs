@@ -36,7 +36,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 pub use self::builder::{AgentBuilder, chat_folder_name};
-pub use self::context::{Assignment, RunContext, Silence};
+pub use self::context::{Assignment, RunContext};
 pub use self::history::History;
 pub use self::outcome::{Failure, Interruption, Reply, RunError, RunResult, Speech, SpendLimit};
 pub use self::reply_text::PASS;

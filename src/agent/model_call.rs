@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Agent, Notice, RunResult, Silence, SpendLimit};
+use super::context::Silence;
+use super::{Agent, Notice, RunResult, SpendLimit};
 use crate::base::lock;
 use crate::base::time::{DAY, Timestamp};
 use crate::config::Model;

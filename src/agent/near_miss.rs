@@ -3,6 +3,8 @@
 
 use serde_json::{Map, Value};
 
+const ANY_TYPE: &str = "any";
+const MAX_NAME_BYTES: usize = 256;
 const CUT_SHORT: &str = "The arguments end in the middle, as when the output limit is reached. \
                          Nothing was done. Do it in several smaller calls.";
 
@@ -13,15 +15,27 @@ pub fn tool_name<'a>(typed: &str, names: &[&'a str]) -> Option<&'a str> {
             .replace(|c: char| !c.is_alphanumeric(), "")
     };
     let without_markup = typed.split(['<', '(']).next()?;
-    let without_prefixes = without_markup
-        .rsplit(['.', ':', '/', '=', ' '])
-        .flat_map(|word| word.rsplit("__"))
-        .find(|word| word.contains(char::is_alphabetic))?;
+    if without_markup.len() > MAX_NAME_BYTES {
+        return None;
+    }
+    let mut words: Vec<_> = without_markup
+        .split(['.', ':', '/', '=', ' '])
+        .flat_map(|word| word.split("__"))
+        .collect();
+    while words
+        .pop_if(|word| !word.contains(char::is_alphabetic))
+        .is_some()
+    {}
 
-    [without_markup, without_prefixes].iter().find_map(|name| {
-        let mut alike = names.iter().filter(|known| letters(known) == letters(name));
-        alike.next().filter(|_| alike.next().is_none()).copied()
-    })
+    // As few prefixes go as possible, since one may be the name of an MCP server.
+    for start in 0..words.len() {
+        let meant = letters(&words[start..].concat());
+        let mut alike = names.iter().filter(|known| letters(known) == meant);
+        if let Some(name) = alike.next() {
+            return alike.next().is_none().then_some(name);
+        }
+    }
+    None
 }
 
 /// The JSON `arguments`, with each value in the type that `schema` wants. The error is for the
@@ -43,15 +57,13 @@ pub fn arguments(arguments: String, schema: &Value) -> Result<String, String> {
 
 fn fit(value: Value, schema: &Value) -> Value {
     let choices = choices(schema);
-    let of_type = |value: &Value| choices.iter().find(|(kind, _)| has_type(value, kind));
-    let value = match of_type(&value) {
-        Some(_) => value,
-        None => {
-            let mut converted = choices.iter().filter_map(|(kind, _)| convert(&value, kind));
-            converted.next().unwrap_or(value)
-        }
-    };
-    let Some((_, schema)) = of_type(&value) else {
+    let mut value = value;
+    if !choices.iter().any(|(kind, _)| has_type(&value, kind)) {
+        let mut converted = choices.iter().filter_map(|(kind, _)| convert(&value, kind));
+        value = converted.next().unwrap_or(value);
+    }
+    let mut fitting = choices.iter().filter(|(kind, _)| has_type(&value, kind));
+    let (Some((_, schema)), None) = (fitting.next(), fitting.next()) else {
         return value;
     };
 
@@ -72,13 +84,17 @@ fn choices(schema: &Value) -> Vec<(&str, &Value)> {
     let own = listed.chain([&schema["type"]]).filter_map(Value::as_str);
     let unions = ["anyOf", "oneOf"].map(|key| schema[key].as_array());
     let branches = unions.into_iter().flatten().flatten();
-    own.map(|kind| (kind, schema))
-        .chain(branches.flat_map(choices))
-        .collect()
+    let mut found: Vec<_> = own.map(|kind| (kind, schema)).collect();
+    found.extend(branches.flat_map(choices));
+    if found.is_empty() {
+        found.push((ANY_TYPE, schema));
+    }
+    found
 }
 
 fn has_type(value: &Value, kind: &str) -> bool {
     match value {
+        _ if kind == ANY_TYPE => true,
         Value::Null => kind == "null",
         Value::Bool(_) => kind == "boolean",
         Value::Number(number) => kind == "number" || (kind == "integer" && !number.is_f64()),
@@ -98,6 +114,8 @@ fn convert(value: &Value, kind: &str) -> Option<Value> {
         }
         (single, "array") => vec![single.clone()].into(),
         (Value::String(text), _) => text.parse().ok()?,
+        // The digits of `3.10` are lost by now.
+        (Value::Number(number), "string") if number.is_f64() => return None,
         (Value::Number(_) | Value::Bool(_), "string") => value.to_string().into(),
         (Value::Number(number), "integer") => {
             number.to_string().strip_suffix(".0")?.parse().ok()?
@@ -112,7 +130,7 @@ fn fit_fields(fields: Map<String, Value>, schema: &Value) -> Map<String, Value> 
     for (name, value) in fields {
         let property = &schema["properties"][&name];
         let kinds = choices(property);
-        let refuses_null = !kinds.is_empty() && kinds.iter().all(|(kind, _)| *kind != "null");
+        let refuses_null = !kinds.iter().any(|(kind, _)| has_type(&Value::Null, kind));
         // Models write null for an argument that they mean to leave out.
         if !(value.is_null() && refuses_null) {
             fitted.insert(name, fit(value, property));
@@ -155,6 +173,9 @@ mod tests {
         for typed in found {
             assert_eq!(tool_name(typed, &names), Some("read_file"), "{typed}");
         }
+        let served = ["read_file", "files_read_file"];
+        let found = tool_name("mcp__files__read_file", &served);
+        assert_eq!(found, Some("files_read_file"));
         for typed in ["", "read", "read_files", "terminal.kill", "db a b"] {
             assert_eq!(tool_name(typed, &names), None, "{typed}");
         }
@@ -167,7 +188,13 @@ mod tests {
         let record = json!({"type": "object", "properties": {"n": of("integer")}});
         let verdict = json!({"type": "string", "enum": ["pass"]});
         let optional = json!({"anyOf": [of("integer"), of("null")]});
+        let text_record = json!({"type": "object", "properties": {"n": of("string")}});
+        let either = json!({"anyOf": [text_record, record]});
+        let all_or_some = json!({"anyOf": [{"enum": ["all"]}, list(of("string"))]});
         let cases = [
+            (either, json!({"n": 42}), json!({"n": 42})),
+            (all_or_some, json!("all"), json!("all")),
+            (of("string"), json!(3.1), json!(3.1)),
             (of("integer"), json!("30"), json!(30)),
             (of("integer"), json!(30.0), json!(30)),
             (of("integer"), json!(0.5), json!(0.5)),

@@ -74,6 +74,11 @@ pub enum RunError {
 }
 
 impl Interruption {
+    /// Whether the provider refused the request, and named no known cause.
+    pub fn is_bad_request(&self) -> bool {
+        matches!(self, Self::Failed(Failure::Model(error)) if error.is_bad_request())
+    }
+
     /// Whether the provider found the history forbidden or too long. If that history were kept, it
     /// would fail every later turn too.
     pub fn poisons_history(&self) -> bool {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Chats, DocumentError, File, Place};
 use crate::base::random;
+use crate::config::BotId;
 
 /// Telegram lets a bot download no more. It applies to all platforms, and to sending too, so that
 /// users have one limit to know.
@@ -26,19 +27,35 @@ pub fn image_type(bytes: &[u8]) -> Option<&'static str> {
 }
 
 impl Chats {
-    /// A document may change at any time, so it is read anew whenever it is needed.
+    /// A document may change at any time, so it is read anew whenever it is needed. It is enough if
+    /// one of the accounts that speak for `bots` may read it.
     pub async fn fetch_document(
         &self,
         place: &Place,
+        bots: &[BotId],
         file: &File,
     ) -> Result<String, DocumentError> {
-        let snapshot = self.snapshot();
-        let Some(connection) = snapshot.connection(&place.via) else {
-            return Err(DocumentError::Other(
-                "the account that received it is gone".into(),
-            ));
-        };
-        connection.channel.fetch_document(file).await
+        let mut error = DocumentError::Other("the account that received it is gone".into());
+        for connection in &self.snapshot().connections {
+            let account = &connection.account;
+            let speaks_here = account.id.platform() == place.chat.platform()
+                && account
+                    .profile
+                    .as_ref()
+                    .is_none_or(|bot| bots.contains(bot));
+            if !speaks_here && account.id != place.via {
+                continue;
+            }
+            match connection.channel.fetch_document(file).await {
+                // An app that has the scope lacks only the owner's click.
+                Err(DocumentError::NoScope(_)) if error == DocumentError::NoAccess => {}
+                Err(closed @ (DocumentError::NoAccess | DocumentError::NoScope(_))) => {
+                    error = closed
+                }
+                outcome => return outcome,
+            }
+        }
+        Err(error)
     }
 
     /// Returns the file's path and content, and downloads it first if need be. The error is a

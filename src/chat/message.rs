@@ -6,8 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{EpochSnapshot, WrittenAt};
 use crate::base::random;
+use crate::base::secret::redact;
+use crate::base::text::truncate_middle;
 use crate::base::time::Timestamp;
 use crate::config::{AccountId, ChatId, PersonId, Platform};
+
+const MAX_FORWARDED_CHARS: usize = 32_000;
 
 /// Where a message was said, and so where its answers go.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -191,13 +195,48 @@ pub enum FileKind {
     },
     /// Several messages that were forwarded as one.
     Forward,
+    /// What was forwarded, where the platform gives its words at once.
+    ForwardedText(String),
     /// A link to a document on the platform. The file's name is the link.
     Document,
 }
 
-impl Span {
+impl File {
     pub fn is_voice(&self) -> bool {
-        matches!(self, Self::File(file) if matches!(file.kind, FileKind::Voice { .. }))
+        matches!(self.kind, FileKind::Voice { .. })
+    }
+}
+
+impl Span {
+    /// Stands in a message's text for what was forwarded.
+    pub const FORWARD_MARK: &str = "[forwarded messages]";
+
+    pub fn is_voice(&self) -> bool {
+        matches!(self, Self::File(file) if file.is_voice())
+    }
+
+    /// The files, after one that holds all forwarded words. That keeps those apart from the
+    /// sender's own, which alone give orders.
+    pub fn attachments(spans: &[Self]) -> Vec<File> {
+        let mut forwarded = Vec::new();
+        for span in spans {
+            if let Self::Forwarded(text) = span {
+                forwarded.push(redact(text));
+            }
+        }
+        let mut files = Self::files(spans);
+        if !forwarded.is_empty() {
+            let text = truncate_middle(&forwarded.join("\n"), MAX_FORWARDED_CHARS);
+            let kind = FileKind::ForwardedText(text);
+            files.insert(
+                0,
+                File {
+                    kind,
+                    ..File::default()
+                },
+            );
+        }
+        files
     }
 
     pub fn files(spans: &[Self]) -> Vec<File> {
@@ -230,7 +269,9 @@ impl fmt::Display for Span {
                 (FileKind::Upload, Some(name)) => write!(formatter, "[file {name}]"),
                 (FileKind::Upload, None) => formatter.write_str("[image]"),
                 (FileKind::Voice { .. }, _) => formatter.write_str("[voice message]"),
-                (FileKind::Forward, _) => formatter.write_str("[forwarded messages]"),
+                (FileKind::Forward | FileKind::ForwardedText(_), _) => {
+                    formatter.write_str(Self::FORWARD_MARK)
+                }
                 // Its link is in the text.
                 (FileKind::Document, _) => Ok(()),
             },

@@ -185,6 +185,8 @@ fn error_code(json: &Value) -> Option<u64> {
 
 fn error_message<'a>(json: &'a Value, body: &'a str) -> &'a str {
     let candidates = [
+        // OpenRouter's own message says only that the provider has refused.
+        &json["error"]["metadata"]["raw"],
         &json["error"]["message"],
         &json["error"],
         &json["base_resp"]["status_msg"],

@@ -28,22 +28,19 @@ const CALL_TAGS: [&str; 10] = [
     "tool_calls_begin",
     "tool_calls_section_begin",
 ];
-/// The marks that are no tags with a name.
-const LITERAL_MARKS: [(&str, Mark); 14] = [
-    ("◁think▷", Mark::OpensReasoning),
-    ("◁/think▷", Mark::ClosesReasoning),
-    ("[THINK]", Mark::OpensReasoning),
-    ("[/THINK]", Mark::ClosesReasoning),
-    ("<|begin_of_thought|>", Mark::OpensReasoning),
-    ("<|end_of_thought|>", Mark::ClosesReasoning),
-    ("<|channel>thought", Mark::OpensReasoning),
-    ("<channel|>", Mark::ClosesReasoning),
-    ("<|channel|>analysis", Mark::OpensReasoning),
-    ("<|channel|>final<|message|>", Mark::ClosesReasoning),
-    ("<|channel|>commentary to=", Mark::OpensCall),
-    ("<function=", Mark::OpensCall),
-    ("[TOOL_CALLS]", Mark::OpensCall),
-    ("[TOOL_CALL]", Mark::OpensCall),
+/// The marks around reasoning that are no tags with a name.
+const LITERAL_PAIRS: [(&str, &str); 5] = [
+    ("◁think▷", "◁/think▷"),
+    ("[THINK]", "[/THINK]"),
+    ("<|begin_of_thought|>", "<|end_of_thought|>"),
+    ("<|channel>thought", "<channel|>"),
+    ("<|channel|>analysis", "<|channel|>final<|message|>"),
+];
+const LITERAL_CALL_MARKS: [&str; 4] = [
+    "<|channel|>commentary to=",
+    "<function=",
+    "[TOOL_CALLS]",
+    "[TOOL_CALL]",
 ];
 const MARK_STARTS: [char; 3] = ['<', '[', '◁'];
 const MAX_TAG_BYTES: usize = 120;
@@ -51,8 +48,9 @@ const MIN_FENCE_CHARS: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mark {
-    OpensReasoning,
-    ClosesReasoning,
+    /// Each holds a name that the two marks of a pair share.
+    OpensReasoning(&'static str),
+    ClosesReasoning(&'static str),
     OpensCall,
 }
 
@@ -85,10 +83,14 @@ fn scan(output: &str, is_partial: bool) -> Reading {
         reading.speech.push_str(plain);
         let unindented = reading.speech.trim_end_matches([' ', '\t']);
         let starts_line = unindented.is_empty() || unindented.ends_with('\n');
+        let follows_word = !starts_line && reading.speech.ends_with(' ');
 
         match mark_at(markup) {
-            Some((Mark::OpensReasoning, inside)) => {
-                if let Some(after) = after_reasoning(inside) {
+            // A mark that stands in a sentence like a word is being talked about.
+            Some((Mark::OpensReasoning(_) | Mark::ClosesReasoning(_), after))
+                if follows_word && after.starts_with([' ', '.', ',', ')']) => {}
+            Some((Mark::OpensReasoning(name), inside)) => {
+                if let Some(after) = after_reasoning(inside, name) {
                     rest = after;
                     has_reasoned = true;
                     continue;
@@ -98,7 +100,7 @@ fn scan(output: &str, is_partial: bool) -> Reading {
                     return reading;
                 }
             }
-            Some((Mark::ClosesReasoning, after)) if !has_reasoned => {
+            Some((Mark::ClosesReasoning(name), after)) if !has_reasoned && may_be_bare(name) => {
                 reading.speech.clear();
                 reading.has_bare_closing_tag = true;
                 rest = after;
@@ -121,9 +123,24 @@ fn scan(output: &str, is_partial: bool) -> Reading {
     reading
 }
 
+/// Only these are opened by a chat template. The other names are ordinary in prompts and in XML.
+fn may_be_bare(name: &str) -> bool {
+    name == "think" || !REASONING_TAGS.contains(&name)
+}
+
+fn literal_marks() -> impl Iterator<Item = (&'static str, Mark)> {
+    let pairs = LITERAL_PAIRS.into_iter().flat_map(|(opening, closing)| {
+        [
+            (opening, Mark::OpensReasoning(opening)),
+            (closing, Mark::ClosesReasoning(opening)),
+        ]
+    });
+    pairs.chain(LITERAL_CALL_MARKS.map(|literal| (literal, Mark::OpensCall)))
+}
+
 /// The mark that `text` starts with, and what follows it.
 fn mark_at(text: &str) -> Option<(Mark, &str)> {
-    for (literal, mark) in LITERAL_MARKS {
+    for (literal, mark) in literal_marks() {
         if let Some(after) = text.strip_prefix(literal) {
             return Some((mark, after));
         }
@@ -143,10 +160,11 @@ fn mark_at(text: &str) -> Option<(Mark, &str)> {
     let name = names.find(|name| !name.is_empty())?;
     let name = name.to_lowercase().replace(['▁', '-'], "_");
 
-    let mark = match (is_closing, name.as_str()) {
-        (false, name) if REASONING_TAGS.contains(&name) => Mark::OpensReasoning,
-        (true, name) if REASONING_TAGS.contains(&name) => Mark::ClosesReasoning,
-        (false, name) if CALL_TAGS.contains(&name) => Mark::OpensCall,
+    let reasoning = REASONING_TAGS.into_iter().find(|tag| *tag == name);
+    let mark = match (is_closing, reasoning) {
+        (false, Some(name)) => Mark::OpensReasoning(name),
+        (true, Some(name)) => Mark::ClosesReasoning(name),
+        (false, None) if CALL_TAGS.contains(&name.as_str()) => Mark::OpensCall,
         _ => return None,
     };
     // A path or an address in angle brackets may end in such a name too.
@@ -155,25 +173,29 @@ fn mark_at(text: &str) -> Option<(Mark, &str)> {
 }
 
 /// What follows the end of the reasoning that `inside` begins with.
-fn after_reasoning(inside: &str) -> Option<&str> {
+fn after_reasoning<'a>(inside: &'a str, name: &'static str) -> Option<&'a str> {
     inside.match_indices(MARK_STARTS).find_map(|(index, _)| {
-        let (mark, after) = mark_at(inside.get(index..)?)?;
-        (mark == Mark::ClosesReasoning).then_some(after)
+        let (before, markup) = inside.split_at(index);
+        let (mark, after) = mark_at(markup)?;
+        let is_quoted = before.ends_with('`') && !before.ends_with("``") && after.starts_with('`');
+        (mark == Mark::ClosesReasoning(name) && !is_quoted).then_some(after)
     })
 }
 
 /// Whether what follows a call's mark within a line is a call, and not a sentence about the mark.
 fn is_call(inside: &str) -> bool {
-    let after_name = inside
-        .trim_start_matches(' ')
-        .trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_.-".contains(c));
-    let is_sentence_end = inside.starts_with('.');
-    !is_sentence_end && after_name.starts_with(['{', '<', '>', '[', '(', '\n'])
+    let after_name =
+        inside.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_.-".contains(c));
+    let has_name = inside.starts_with(|c: char| c.is_ascii_alphabetic());
+    let arguments = if has_name { after_name } else { inside }.trim_start();
+    arguments.starts_with(['{', '<'])
+        || arguments.starts_with("[{")
+        || (has_name && after_name.starts_with(['>', '[', '(', '\n']))
 }
 
 /// Whether `text`, which is the end of the output, is the beginning of a mark.
 fn may_become_a_mark(text: &str) -> bool {
-    let mut literals = LITERAL_MARKS.iter().map(|(literal, _)| literal);
+    let mut literals = literal_marks().map(|(literal, _)| literal);
     let is_open_tag = text.starts_with('<')
         && text.len() <= MAX_TAG_BYTES
         && !text.starts_with("< ")
@@ -243,6 +265,12 @@ mod tests {
                 assert!("Use a queue.".starts_with(&shown), "{shown:?} showed");
             }
         }
+        for output in [
+            "<thinking>a <reflection>b</reflection> @b_coder</thinking>answer",
+            "<think>it ends in `</think>`, so</think>answer",
+        ] {
+            assert_eq!(read(output).speech, "answer");
+        }
         let reading = read("plan</seed:think>answer");
         assert!(reading.has_bare_closing_tag && reading.speech == "answer");
     }
@@ -270,6 +298,9 @@ mod tests {
             "```\n<tool_call>{}</tool_call>\n```\ndone",
             "Models open with <think> and go on.",
             "Qwen writes <tool_call> before a call, or <invoke>.",
+            "Do NOT deploy. The stream has a stray </think> in it.",
+            "Write it in <reasoning> tags.\n\nNever run it twice.\n\nClose with</reasoning>.",
+            "Qwen wraps calls in <tool_call> (Hermes style), or in <invoke>\nThen restart.",
             "<https://host/invoke>\n<https://host/thought>",
             "a < b, Vec<String>, <div>x</div> and [a link](http://h)",
         ];

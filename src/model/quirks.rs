@@ -19,8 +19,12 @@ pub struct Quirks {
 impl Quirks {
     pub fn known_of(model: &Model) -> Self {
         let is_kimi = model.is_made_by(Vendor::Kimi, "kimi");
+        // OpenRouter translates reasoning, and passes schemas on as they are.
+        let name = model.model.to_lowercase();
         Self {
-            needs_plain_schemas: is_kimi || model.is_made_by(Vendor::Gemini, "gemini"),
+            needs_plain_schemas: matches!(model.vendor, Vendor::Kimi | Vendor::Gemini)
+                || name.contains("kimi")
+                || name.contains("gemini"),
             needs_text_beside_calls: model.vendor == Vendor::Ollama,
             needs_reasoning: is_kimi || model.is_made_by(Vendor::DeepSeek, "deepseek"),
         }
@@ -64,6 +68,11 @@ mod tests {
                 400,
                 "content[].thinking must be passed back",
                 [false, false, true],
+            ),
+            (
+                400,
+                r#"{"error":{"message":"Provider returned error","metadata":{"raw":"bad schema"}}}"#,
+                [true, false, false],
             ),
             (400, "Unsupported parameter", [false; 3]),
             (400, "Content Exists Risk", [false; 3]),

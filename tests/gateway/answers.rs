@@ -88,10 +88,8 @@ async fn an_overflow_in_unknown_words_is_survived() {
 #[tokio::test]
 async fn a_refusal_that_less_does_not_mend_costs_no_history_and_no_later_turn() {
     let script = |request: &Request| {
-        if is_summary_request(request) {
-            return Reply::text("the-gist");
-        }
-        if request.new_input().contains("outage") && !request.new_input().contains("ping-2") {
+        let input = request.new_input();
+        if input.contains("outage") && !input.contains("ping-2") {
             return Reply::error(400, "invalid", "the-relay is confused");
         }
         if request.prompt().contains("poison") {
@@ -105,11 +103,37 @@ async fn a_refusal_that_less_does_not_mend_costs_no_history_and_no_later_turn() 
 
     fleet.chat.ask("<@hermes> outage", "the-relay").await;
     fleet.chat.ask("<@hermes> ping-2", "pong-2").await;
-    let last = fleet.model.requests().pop().unwrap();
-    last.assert_prompt(&["the-detail"], &["the-gist"]);
-
     fleet.chat.ask("<@hermes> poison", "bad character").await;
     fleet.chat.ask("<@hermes> ping-3", "pong-3").await;
+
+    let requests = fleet.model.requests();
+    assert!(!requests.iter().any(is_summary_request));
+    requests
+        .last()
+        .unwrap()
+        .assert_prompt(&["the-detail", "outage"], &[]);
+}
+
+#[tokio::test]
+async fn a_passing_refusal_cuts_nothing_out_of_a_paste() {
+    let script = |request: &Request| match request.nth {
+        0 => Reply::error(400, "invalid", "upstream error"),
+        _ => answer_by_cue(request),
+    };
+    let fleet = Fleet::start(Platform::Feishu, script).await;
+    let rows: String = (0..1000).map(|row| format!("row-{row} ")).collect();
+
+    fleet
+        .chat
+        .ask(format!("<@hermes> {rows}ping-1"), "pong-1")
+        .await;
+
+    fleet
+        .model
+        .requests()
+        .pop()
+        .unwrap()
+        .assert_prompt(&[&rows], &[]);
 }
 
 #[tokio::test]

@@ -9,10 +9,10 @@ fn delegate(tasks: &[&str]) -> Reply {
     Reply::call("delegate_task", json!({"tasks": tasks, "cheap": true}))
 }
 
-/// The first line of the first message after the system prompt, which is a sub-agent's task.
+/// A sub-agent's task, which follows the time in its first message.
 fn task_of(request: &Request) -> &str {
     let first_message = request.messages()[1]["content"].as_str().unwrap();
-    first_message.lines().next().unwrap()
+    first_message.lines().nth(1).unwrap()
 }
 
 #[tokio::test]

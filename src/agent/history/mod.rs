@@ -65,6 +65,9 @@ struct Head {
     /// A turn was dropped, and the provider has accepted no request since.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     was_refused: bool,
+    /// Where in the window the turns begin that the provider has refused for no known reason.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    first_refused_turn: Option<usize>,
 }
 
 /// A coding agent's own record of the same conversation.
@@ -288,6 +291,7 @@ impl History {
             self.head.window_start = self.head.length;
         }
         self.messages = messages;
+        self.head.first_refused_turn = None;
         self.head.turn_start = turn_start;
     }
 
@@ -314,6 +318,17 @@ impl History {
 
     pub(super) fn mark_accepted(&mut self) {
         self.head.was_refused = false;
+        self.head.first_refused_turn = None;
+    }
+
+    /// Keeps the last turn, but as the first thing to do without if the next one is refused too.
+    pub fn mark_turn_refused(&mut self) {
+        let turn_start = self.turn_start();
+        self.head.first_refused_turn.get_or_insert(turn_start);
+    }
+
+    pub(super) fn first_refused_turn(&self) -> Option<usize> {
+        self.head.first_refused_turn
     }
 
     /// Whether a run has stored anything, which it does before its first tool call has an effect.

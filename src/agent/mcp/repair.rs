@@ -1,6 +1,8 @@
 //! Mends what servers get wrong in a tool's schema. A provider refuses the whole request over one
 //! such mistake, and with it every turn.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value, json};
 
 const TYPES: [&str; 7] = [
@@ -31,12 +33,23 @@ const BOUNDS: [&str; 8] = [
 /// The schema of all of a tool's arguments: one object, with no union at the top.
 pub fn repair_root(schema: &Value) -> Value {
     let mut root = repair(schema);
-    let mut properties = Map::new();
+    let mut variants: BTreeMap<&String, Vec<&Value>> = BTreeMap::new();
     let branches = UNIONS.iter().filter_map(|key| root[key].as_array());
     for part in [&root].into_iter().chain(branches.flatten()) {
         for (name, property) in part["properties"].as_object().into_iter().flatten() {
-            properties.entry(name).or_insert_with(|| property.clone());
+            let known = variants.entry(name).or_default();
+            if !known.contains(&property) {
+                known.push(property);
+            }
         }
+    }
+    let mut properties = Map::new();
+    for (name, known) in variants {
+        let merged = match known[..] {
+            [only] => only.clone(),
+            _ => json!({"anyOf": known}),
+        };
+        properties.insert(name.clone(), merged);
     }
     root["type"] = "object".into();
     root["properties"] = properties.into();
@@ -77,6 +90,9 @@ fn repair(schema: &Value) -> Value {
     }
 
     let mut repaired = Value::Object(repaired);
+    if repaired["type"].is_string() && schema.get("nullable") == Some(&Value::Bool(true)) {
+        repaired["type"] = json!([repaired["type"], "null"]);
+    }
     add_required(&mut repaired, &schema);
     describe_formats(&mut repaired, &schema);
     let listed = repaired["type"].as_array().into_iter().flatten();
@@ -163,6 +179,10 @@ mod tests {
             ),
             (json!(true), json!({})),
             (
+                json!({"type": "string", "nullable": true}),
+                json!({"type": ["string", "null"]}),
+            ),
+            (
                 json!({"type": "any", "enum": [], "description": null}),
                 json!({}),
             ),
@@ -190,10 +210,11 @@ mod tests {
 
     #[test]
     fn a_union_at_the_top_becomes_one_object() {
-        let branch = |name: &str| json!({"properties": {name: {}}, "required": [name]});
+        let branch = |name: &str| json!({"properties": {"by": {"const": name}, name: {}}, "required": [name]});
+        let by = json!({"anyOf": [{"const": "id"}, {"const": "url"}]});
         assert_eq!(
             repair_root(&json!({"oneOf": [branch("id"), branch("url")]})),
-            json!({"type": "object", "properties": {"id": {}, "url": {}}})
+            json!({"type": "object", "properties": {"by": by, "id": {}, "url": {}}})
         );
     }
 }

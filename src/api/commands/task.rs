@@ -7,7 +7,8 @@ use crate::config::{Config, Room, TaskId};
 use crate::host::forge::Link;
 use crate::jobs::attachments::Attachments;
 use crate::store::Result;
-use crate::team::board::{BoardError, BoardTransaction, TaskOptions, TaskRequest, started_tasks};
+use crate::team::board::message_tasks::{self, TaskEffect};
+use crate::team::board::{BoardError, BoardTransaction, TaskOptions, TaskRequest};
 use crate::team::room::Discussion;
 
 /// There is no reply if the task starts, because it posts its own card.
@@ -53,7 +54,7 @@ pub async fn start(
     };
     let mut board = BoardTransaction::open(&mut context.transaction, context.config).await?;
     match BoardError::split(board.create(room, request).await)? {
-        Ok(id) => started_tasks::add(board.transaction, &origin, id).await?,
+        Ok(id) => message_tasks::add(board.transaction, &origin, id, TaskEffect::Started).await?,
         Err(refusal) => return Ok(Some(refusal.card())),
     }
     board.close().await?;
@@ -70,7 +71,7 @@ fn usage(config: &Config) -> Card {
 }
 
 fn own_attachments(incoming: &Incoming) -> Option<Attachments> {
-    let files = Span::files(&incoming.spans);
+    let files = Span::attachments(&incoming.spans);
     let quote = incoming.quote.clone().map(Quote::sanitized);
     if files.is_empty() && quote.is_none() {
         return None;

@@ -9,6 +9,7 @@ use crate::chat::{Card, Incoming, Span, Text};
 use crate::config::{Room, TaskId};
 use crate::jobs::attachments::Attachments;
 use crate::store::Result;
+use crate::team::board::message_tasks::{self, TaskEffect};
 use crate::team::board::{BoardError, BoardJob, BoardTransaction, Comment, TaskRefusal, view};
 
 const MIN_COMMIT_CHARS: usize = 7;
@@ -50,13 +51,15 @@ pub async fn act_on_task(
     }
 
     let room = room_at(&mut context.transaction, context.config, &task.place).await?;
+    let origin = context.origin_of(&context.incoming.key);
     let mut board = BoardTransaction::open(&mut context.transaction, context.config).await?;
     let result = apply(&mut board, command, id, text, &context.incoming, room).await;
     if let Err(refusal) = BoardError::split(result)? {
         return Ok(Some(refusal.card()));
     }
-    if matches!(command, Command::Comment | Command::Unblock) {
+    if matches!(command, Command::Comment | Command::Unblock) && !text.is_empty() {
         board.note_member_links(id, text).await?;
+        message_tasks::add(board.transaction, &origin, id, TaskEffect::commented(text)).await?;
     }
     let is_blocked = board.task(id).await?.run.block.is_some();
     board.close().await?;
@@ -109,7 +112,7 @@ fn commit_in(text: &str) -> &str {
 }
 
 fn attached_files(incoming: &Incoming) -> Option<Attachments> {
-    let files = Span::files(&incoming.spans);
+    let files = Span::attachments(&incoming.spans);
     if files.is_empty() {
         return None;
     }

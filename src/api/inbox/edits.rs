@@ -6,14 +6,15 @@ use super::decision::{Decision, Disposition, NOT_ALLOWED};
 use super::parsed_message::ParsedMessage;
 use super::seen::SeenMessage;
 use super::{gathering, talk};
-use crate::api::commands::MessageContext;
+use crate::api::commands::{self, MessageContext};
 use crate::base::random;
 use crate::base::time::{MINUTE, Timestamp};
 use crate::chat::outbox::{self, Delivery};
-use crate::chat::{Card, Incoming, Span, Text};
+use crate::chat::{Card, Incoming, Text};
 use crate::config::{Actor, Room};
 use crate::store::Result;
-use crate::team::board::started_tasks;
+use crate::team::board::message_tasks::{self, TaskEffect};
+use crate::team::board::{BoardError, BoardTransaction, Comment};
 use crate::team::room::{RequestState, TranscriptEntry};
 
 /// For this long, an edit can mend a message that woke nobody, such as one with a mistyped name.
@@ -89,29 +90,53 @@ async fn apply(
 
     seen.wording = Some(wording);
     seen.save_under(&mut context.transaction, chat, &key);
-    let origin = context.origin_of(&key);
-    if let [task] = started_tasks::read(&mut context.transaction, &origin).await?[..] {
-        let command = format!("/comment {task} The request was edited, and now reads:");
-        let spans = vec![
-            Span::Text(command),
-            Span::Data(format!(" {}", message.text)),
-        ];
-        return Ok(Some(Incoming {
-            sent: edit.edited.unwrap_or(edit.sent),
-            spans,
-            ..successor
-        }));
+    if Box::pin(amend_tasks(context, &key)).await? || seen.entry.is_none() {
+        return Ok(None);
     }
-    if seen.entry.is_some() {
-        record_late_edit(context, room, state).await?;
-    }
+    record_late_edit(context, room, &trigger_id, state).await?;
     Ok(None)
 }
 
-/// The bots read it at their next turn. It wakes none of them.
+/// Gives the edit to the tasks that the message with `key` has started or added to. Returns whether
+/// there are any.
+async fn amend_tasks(context: &mut MessageContext<'_>, key: &str) -> Result<bool> {
+    let origin = context.origin_of(key);
+    let mut effects = message_tasks::read(&mut context.transaction, &origin).await?;
+    if effects.is_empty() {
+        return Ok(false);
+    }
+    let text = format!("The message was edited, and now reads: {}", context.text);
+    let by = commands::display_name(&context.incoming.sender);
+
+    let mut board = BoardTransaction::open(&mut context.transaction, context.config).await?;
+    for (id, effect) in &mut effects {
+        let comment = Comment::amendment(&by, &text);
+        let result = match effect {
+            TaskEffect::Started | TaskEffect::MayHaveStarted => board.comment(*id, comment).await,
+            TaskEffect::Commented(earlier) => board.retract_comment(*id, earlier, comment).await,
+        };
+        let card = match BoardError::split(result)? {
+            Ok(()) => Card::info(Text::new("task_edited").with("id", *id)),
+            Err(refusal) => refusal.card(),
+        };
+        outbox::post(
+            board.transaction,
+            &Delivery::new(&context.incoming.place, card),
+        );
+        if let TaskEffect::Commented(_) = effect {
+            *effect = TaskEffect::commented(&text);
+        }
+    }
+    message_tasks::save(board.transaction, &origin, effects);
+    board.close().await?;
+    Ok(true)
+}
+
+/// The bots read it after the message itself. A turn that has done nothing yet begins again.
 async fn record_late_edit(
     context: &mut MessageContext<'_>,
     room: &Room,
+    trigger_id: &str,
     state: RequestState,
 ) -> Result<()> {
     let Some(role) = context.role else {
@@ -126,8 +151,12 @@ async fn record_late_edit(
         files.clear();
         *quote = None;
     }
-    context.room_transaction(room).await?.record(&entry).await?;
+    let mut room_transaction = context.room_transaction(room).await?;
+    room_transaction.record(&entry).await?;
 
+    if state == RequestState::Unanswered {
+        room_transaction.restart(trigger_id).await?;
+    }
     if state == RequestState::UnderWay {
         let card = Card::warning(Text::new("edit_too_late")).with_button("stop", "/stop");
         outbox::post(

@@ -18,7 +18,7 @@ use crate::base::time::{DAY, Timestamp};
 use crate::chat::{EpochSnapshot, Incoming, Span};
 use crate::config::{Actor, Room};
 use crate::store::{Collection, Commit, Job, Result, retry_on_conflict};
-use crate::team::board::started_tasks;
+use crate::team::board::message_tasks::{self, TaskEffect};
 use crate::team::room::RequestState;
 
 /// The start of the name of each chat's queue of messages whose wait is over.
@@ -177,7 +177,8 @@ async fn take_back(
         ..words.clone()
     };
     let origin = context.origin_of(&words.key);
-    if let [task] = started_tasks::read(&mut context.transaction, &origin).await?[..] {
+    let effects = message_tasks::read(&mut context.transaction, &origin).await?;
+    if let [(task, TaskEffect::Started)] = effects[..] {
         part.spans = vec![Span::Text(format!("/comment {task}"))];
         part.quote = None;
         return Ok(Some(part));

@@ -19,6 +19,8 @@ const PERSON_PLACEHOLDER: char = '\u{fffb}';
 pub struct ParsedMessage {
     /// The text as the bots will read it.
     pub text: String,
+    /// Only what the sender wrote, without attachments and without mentions of accounts.
+    pub remark: String,
     /// Whether it is a command, and which.
     pub intent: Intent,
     /// Our bots that it mentions, natively or by a typed name.
@@ -59,7 +61,10 @@ impl ParsedMessage {
         let mut mentions_shared_account = false;
         for span in spans {
             let Span::Account(account) = span else {
-                text.push_str(&span.to_string());
+                match span {
+                    Span::Forwarded(_) => text.push_str(Span::FORWARD_MARK),
+                    other => text.push_str(&other.to_string()),
+                }
                 continue;
             };
             match bot_of_account(account, config) {
@@ -98,6 +103,7 @@ impl ParsedMessage {
         let mentions_our_bot = mentions_shared_account || !mentions.bots.is_empty();
         Self {
             text: truncate_with_notice(&redact(text.trim())),
+            remark: remark(spans),
             intent,
             mentions,
             mentions_shared_account,
@@ -205,6 +211,16 @@ fn has_words(span: &Span, config: &Config) -> bool {
         }) => transcript.is_some() || config.models.speech().is_some(),
         _ => false,
     }
+}
+
+fn remark(spans: &[Span]) -> String {
+    let is_written = |span: &&Span| matches!(span, Span::Text(_) | Span::Data(_));
+    let written: String = spans
+        .iter()
+        .filter(is_written)
+        .map(Span::to_string)
+        .collect();
+    truncate_end(written.trim(), MAX_MESSAGE_CHARS)
 }
 
 fn resembles_command(words: &str) -> bool {

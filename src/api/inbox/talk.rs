@@ -223,7 +223,11 @@ async fn record_only(
         return Ok(Disposition::NoWorkStarted("halted"));
     }
 
-    let entry = transcript_entry(&handler.context, role);
+    let mut entry = transcript_entry(&handler.context, role);
+    // What people say to each other is not transcribed, unless a reply to it asks a bot.
+    if let TranscriptEntry::Person { files, .. } = &mut entry {
+        files.retain(|file| !file.is_voice());
+    }
     let snapshot = handler.context.epochs.snapshot(room.lead_bot());
     let mut room_transaction = handler.context.room_transaction(room).await?;
     let number = room_transaction.record(&entry).await?;
@@ -239,7 +243,7 @@ pub fn transcript_entry(context: &MessageContext<'_>, role: Role) -> TranscriptE
         person: incoming.sender.clone(),
         role,
         text: context.text.into(),
-        files: Span::files(&incoming.spans),
+        files: Span::attachments(&incoming.spans),
         quote: quote.map(|quote| Box::new(quote.sanitized())),
         via: incoming.place.via.clone(),
     }

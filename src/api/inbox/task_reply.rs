@@ -28,7 +28,7 @@ pub async fn handle(handler: &mut MessageHandler<'_>, room: &Room) -> Result<Opt
     let Ok(task) = handler.context.visible_task(id).await? else {
         return Ok(None);
     };
-    let Some(effect) = effect_of(&card, task.state(), handler.message.words()) else {
+    let Some(effect) = effect_of(&card, task.state(), &handler.message.remark) else {
         return Ok(None);
     };
 
@@ -79,6 +79,8 @@ fn effect_of(card: &str, state: TaskState, text: &str) -> Option<Effect> {
         _ if is_question(text) => None,
         // Only its buttons and commands answer an approval, and a comment would withdraw it.
         (_, "task_question" | "approval_asked" | "hosts_asked") => None,
+        // A file or a forward alone does not say that the task may go on.
+        (TaskState::Blocked, _) if text.is_empty() => Some(Effect::Comment),
         (TaskState::Blocked, "task_blocked" | "task_card") if holds_back(text) => None,
         (TaskState::Blocked, "task_blocked" | "task_card") => Some(Effect::Unblock),
         (TaskState::Done | TaskState::Unverified, "task_done" | "task_card") => {

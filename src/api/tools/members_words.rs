@@ -2,6 +2,7 @@
 //! words on a forge reach a bot.
 
 use crate::agent::Agent;
+use crate::chat::File;
 use crate::host::forge::{Link, Target};
 use crate::store::Result;
 use crate::team::room::transcript::{self, TranscriptEntry};
@@ -27,6 +28,17 @@ pub async fn has_member_named(agent: &Agent<'_>, target: &str) -> Result<bool> {
     let words = members_words(agent).await?;
     let mut tokens = words.split(|c: char| !c.is_ascii_alphanumeric());
     Ok(tokens.any(|token| token == number))
+}
+
+/// Whether the last thing that a member sent was a voice message.
+pub async fn was_last_spoken(agent: &Agent<'_>) -> Result<bool> {
+    let conversation = agent.context.place.conversation();
+    let entries = transcript::latest(&agent.services.store, &conversation, MAX_MESSAGES).await?;
+    let last_files = entries.iter().rev().find_map(|entry| match entry {
+        TranscriptEntry::Person { files, .. } => Some(files),
+        _ => None,
+    });
+    Ok(last_files.is_some_and(|files| files.iter().any(File::is_voice)))
 }
 
 /// Only members' messages are in a transcript.

@@ -17,9 +17,9 @@ use crate::agent::tool::{
 use crate::chat::Epochs;
 use crate::config::{Config, MergeMode, TaskId};
 use crate::store::{Result, Transaction};
+use crate::team::board::message_tasks::{self, TaskEffect};
 use crate::team::board::{
     BoardError, BoardTransaction, Task, TaskOptions, TaskRefusal, TaskRequest, TaskState,
-    started_tasks,
 };
 use crate::team::room::{Discussion, StartTaskError};
 
@@ -113,7 +113,13 @@ impl StoreChange for TaskStart {
             let mut room = open_room(agent, board.transaction, &epochs).await?;
             match room.start_task(&context.run_id, &self.request).await? {
                 Ok(()) => {
-                    started_tasks::add(board.transaction, &context.origin, id).await?;
+                    let effect = match context.requests.len() {
+                        1 => TaskEffect::Started,
+                        _ => TaskEffect::MayHaveStarted,
+                    };
+                    for origin in &context.requests {
+                        message_tasks::add(board.transaction, origin, id, effect.clone()).await?;
+                    }
                     board.schedule().await?;
                     let task = board.task(id).await?;
                     board.close().await?;

@@ -5,6 +5,7 @@ use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::members_words::was_last_spoken;
 use super::message_cap::finish_board_change;
 use crate::agent::Agent;
 use crate::agent::tool::{Plan, PlanResult, StoreChange, ToolArguments, ToolEffect, ToolResult};
@@ -17,6 +18,7 @@ use crate::team::board::{BoardError, BoardTransaction, Comment};
 
 const NO_PERSON_ASKED: &str =
     "Not done: only a person can ask for this. Tell them what you would do.";
+const WAS_SPOKEN: &str = "Not done: speech may be misheard. Ask them to type it.";
 
 /// Do to a task what a person has asked for. `retry` also starts a card of the backlog.
 #[derive(Deserialize, JsonSchema)]
@@ -73,6 +75,9 @@ impl StoreChange for TaskUpdate {
             let store = &agent.services.store;
             if context.asker.is_none() {
                 return Ok(Err(NO_PERSON_ASKED.into()));
+            }
+            if was_last_spoken(agent).await? {
+                return Ok(Err(WAS_SPOKEN.into()));
             }
 
             let by = context.bot.as_str();

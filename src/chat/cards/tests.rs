@@ -282,7 +282,7 @@ fn task() -> Value {
         "is_preparing": false, "bot": "b_coder",
         "step": "terminal make", "is_asking": false, "stage_title": null,
         "awaits_a_person": false, "pause": null, "waits_for": [2], "why": "no_branch",
-        "comments": 1, "findings": 2,
+        "comments": 1, "findings": 2, "silent_try": null,
     })
 }
 

@@ -38,11 +38,18 @@ pub fn to_cron(text: &str) -> Option<String> {
         return Some(format!("{minute} * * * *"));
     }
     let (days, time) = split(text, repeating_days)?;
+    // A day's midnight may be its start or its end.
+    if text.contains("midnight") && days != "* * *" {
+        return None;
+    }
     Some(format!("{} {} {days}", time.minute(), time.hour()))
 }
 
 /// The one time that `tomorrow at 9am` or `周五下午3点` means. A bare weekday is the next such day.
 pub fn to_date_and_time(text: &str, today: Date, now: Time) -> Option<(Date, Time)> {
+    if text.contains("midnight") {
+        return None;
+    }
     let ((mut days_ahead, is_weekday), time) = split(text, |day| days_until(day, today))?;
     if is_weekday && days_ahead == 0 && time <= now {
         days_ahead = 7;
@@ -98,8 +105,9 @@ fn repeating_days(text: &str) -> Option<String> {
                 return Some(format!("{day} * *"));
             }
             let days = weekdays(rest)?;
-            // "Monday" alone is one day, and "Mondays" is all of them.
-            if every.is_none() && days.len() == 1 && !rest.ends_with("days") {
+            // "Monday" and "Saturday and Sunday" may mean once. "Mondays" and "Mon-Fri" do not.
+            let is_range = rest.contains(['-', '到', '至', '~']) || rest.contains(" to ");
+            if every.is_none() && !is_range && !rest.ends_with("days") {
                 return None;
             }
             Vec::from_iter(days.iter().map(i8::to_string)).join(",")
@@ -210,6 +218,10 @@ fn time_of_day(text: &str) -> Option<Time> {
         None => return None,
     };
     let mut hour = number(hour)?;
+    // With a colon it is the 24-hour clock, but `3点` is mostly said of the afternoon.
+    if hours.is_none() && !clock.contains(':') && (1..=6).contains(&hour) {
+        return None;
+    }
     if let Some((first, last)) = hours {
         let mut meanings = [hour, hour + 12]
             .into_iter()
@@ -322,7 +334,8 @@ mod tests {
     fn words_with_no_one_meaning_are_refused() {
         let texts = "每周一二十点|每天晚上12点|每天上午15点|every day at 13am|every day at 9|每天|\
                      monday at 9am|周五下午3点|every 2 days at 9am|每两周一9点|每隔一天9点|每月9点|\
-                     每天9点和18点|every day 9:5|每小时90分|every fri-mon at 9am|每天9小时|每周19:00";
+                     每天9点和18点|every day 9:5|每小时90分|every fri-mon at 9am|每天9小时|每周19:00|\
+                     每天3点|周六周日9点|every friday at midnight";
         for text in texts.split('|') {
             assert_eq!(to_cron(text), None, "{text}");
         }

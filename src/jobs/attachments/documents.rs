@@ -6,6 +6,7 @@ use crate::base::secret::redact;
 use crate::base::text::truncate_end;
 use crate::base::time::DAY;
 use crate::chat::outbox::{self, Delivery};
+use crate::chat::settings::room_of_work;
 use crate::chat::{Card, DocumentError, File, Place, Text};
 use crate::store::{Result, retry_on_conflict};
 
@@ -19,7 +20,20 @@ impl AttachmentLoader<'_> {
         place: &Place,
         file: &File,
     ) -> Result<Result<SavedFile, String>> {
-        let text = match self.supervisor.chats.fetch_document(place, file).await {
+        let mut transaction = self.supervisor.store().begin();
+        let room = room_of_work(
+            &mut transaction,
+            &self.context.config,
+            place,
+            &self.context.bot,
+        )
+        .await?;
+        let text = match self
+            .supervisor
+            .chats
+            .fetch_document(place, &room.bots, file)
+            .await
+        {
             Ok(text) => redact(&text).into_owned(),
             Err(error) => {
                 retry_on_conflict(|| self.explain_access(place, file, &error)).await?;

@@ -85,15 +85,23 @@ impl StreamedCalls {
 
     /// A call that came twice, under one id or under none, is kept once.
     pub fn finish(self) -> Vec<ToolCall> {
+        let streamed: Vec<_> = self.0.into_iter().map(StreamedCall::finish).collect();
+        let is_twin =
+            |one: &ToolCall, other: &ToolCall| one.id == other.id && one.name == other.name;
+        let is_blank = |call: &ToolCall| matches!(call.arguments.trim(), "" | "{}");
+
         let mut calls: Vec<ToolCall> = Vec::new();
-        for call in self.0.into_iter().map(StreamedCall::finish) {
+        for call in &streamed {
+            // Servers that repeat the name in each piece may send one before or after the arguments.
+            let is_stray_head = is_blank(call)
+                && streamed
+                    .iter()
+                    .any(|other| is_twin(call, other) && !is_blank(other));
             let is_repeat = calls.iter().any(|earlier| {
-                earlier.id == call.id
-                    && earlier.name == call.name
-                    && earlier.arguments == call.arguments
+                is_twin(call, earlier) && (earlier.arguments == call.arguments || is_blank(call))
             });
-            if !is_repeat && call != ToolCall::default() {
-                calls.push(call);
+            if !is_stray_head && !is_repeat && *call != ToolCall::default() {
+                calls.push(call.clone());
             }
         }
         calls
@@ -194,10 +202,13 @@ mod tests {
             r#"0 x run {"k":1} | 0 x run {"k":1}"#,
             r#"0 x run {"k":1} | 1 x run {"k":1} | 2 x run {"k":1}"#,
             r#"0 x run {"k":1} | 1 - - -"#,
+            r#"0 x run {"k" | 0 x run :1} | 0 x run -"#,
+            r#"0 x run {} | 0 x run {"k":1}"#,
         ];
         for stream in streams {
             assert_eq!(assemble(stream), r#"run{"k":1}"#, "{stream}");
         }
+        assert_eq!(assemble("0 x next {} | 0 x next -"), "next{}");
         let nested = r#"0 x run {"k": | 0 - - {"k":1} | 0 - - }"#;
         assert_eq!(assemble(nested), r#"run{"k":{"k":1}}"#);
     }
@@ -212,6 +223,7 @@ mod tests {
             r#"- - a {"k":1} | - - a {"k":2}"#,
             r#"0 x a {"k":1} | 1 x a {"k" | 1 x - :2}"#,
             r#"0 x a {"k":1} | 0 x a {"k":2}"#,
+            r#"0 - a {"k":1} | 0 - a - | 0 - - {"k":2}"#,
         ];
         for stream in streams {
             assert_eq!(assemble(stream), r#"a{"k":1} a{"k":2}"#, "{stream}");

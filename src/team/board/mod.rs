@@ -55,7 +55,7 @@ mod sandbox_hints;
 mod finalize;
 mod following;
 mod gateway_down;
-pub mod started_tasks;
+pub mod message_tasks;
 mod step;
 
 // The entry points for jobs, commands and the periodic clean-up.

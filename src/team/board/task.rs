@@ -129,6 +129,9 @@ pub struct Lifecycle {
 pub struct StageState {
     #[serde(rename = "step")]
     pub last_tool_call: Option<String>,
+    /// Set while the model sends nothing: which try that is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub silent_try: Option<u32>,
     /// How often the stage has been given a fresh context.
     pub refreshes: u8,
     /// What its bot is told when it goes on after a block.

@@ -6,9 +6,7 @@ use super::mentions::Mentions;
 use super::transaction::RoomTransaction;
 use super::transcript::TranscriptEntry;
 use super::turn_input;
-use crate::agent::{
-    Failure, History, Interruption, Reply, RunContext, SpendLimit, chat_folder_name,
-};
+use crate::agent::{History, Interruption, Reply, RunContext, SpendLimit, chat_folder_name};
 use crate::base::random;
 use crate::base::text::truncate_end;
 use crate::base::time::HOUR;
@@ -252,7 +250,6 @@ fn account_of(config: &Config, name: &str) -> String {
 fn should_save_history(outcome: &Outcome<Reply>) -> bool {
     match outcome {
         Ok(_) | Err(Interruption::Paused(_)) => true,
-        Err(Interruption::Failed(Failure::Model(error))) if error.is_bad_request() => true,
-        Err(interruption) => interruption.poisons_history(),
+        Err(interruption) => interruption.poisons_history() || interruption.is_bad_request(),
     }
 }

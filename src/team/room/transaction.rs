@@ -110,13 +110,24 @@ impl<'a, 's> RoomTransaction<'a, 's> {
         let transcript = open_once(&mut self.transcripts, self.transaction, self.place).await?;
         transcript.withdraw(self.transaction, entry);
 
+        self.revoke_turns_for(trigger_id);
+        let effects = self.floor.withdraw(self.room, trigger_id);
+        self.apply(effects).await
+    }
+
+    /// Begins the running turns for a message again, so that they read what was added since.
+    pub async fn restart(&mut self, trigger_id: &str) -> Result<()> {
+        self.revoke_turns_for(trigger_id);
+        let effects = self.floor.restart(self.room, trigger_id);
+        self.apply(effects).await
+    }
+
+    fn revoke_turns_for(&mut self, trigger_id: &str) {
         for turn in self.floor.running_for(trigger_id) {
             RunContext::revoke(self.transaction, &turn.id);
             self.transaction
                 .signal(&Epochs::stop_topic(&self.place.chat));
         }
-        let effects = self.floor.withdraw(self.room, trigger_id);
-        self.apply(effects).await
     }
 
     /// Queues the turns that a person's message calls for.
@@ -273,7 +284,7 @@ impl<'a, 's> RoomTransaction<'a, 's> {
                     turn,
                     place,
                     reply_to,
-                } => self.enqueue_turn(turn, place, reply_to).await?,
+                } => self.enqueue_turn(*turn, place, reply_to).await?,
                 Effect::ShowHandOff(hand_off) => self.show_hand_off(hand_off).await?,
                 Effect::AnnounceCap { place, cap, next } => self.announce_cap(&place, cap, next),
             }

@@ -18,7 +18,7 @@ use super::turn_input::{self, TranscriptReader};
 use super::{routine_run, stored_floor};
 use crate::agent::{
     Agent, AgentBuilder, History, Interruption, Reply, RequiredEnding, RunContext, RunError,
-    RunResult, Silence, prompt,
+    RunResult, prompt,
 };
 use crate::base::lock;
 use crate::chat::{Card, Layout, LiveCard, LiveMessage, Place, Text};
@@ -31,9 +31,6 @@ use crate::store::{Job, Lease, Result, Store, Transaction};
 /// A stopped turn waits this long before it updates its card, so that a halt spends the processor's
 /// time on ending all other turns first.
 const STOPPED_CARD_DELAY: Duration = Duration::from_millis(100);
-
-/// A model that has sent nothing for this long is said to be silent.
-const SILENT_AFTER: Duration = Duration::from_secs(20);
 
 /// Gives the facts that a turn in a place is told besides the conversation, such as the open tasks.
 /// Its one implementation is `board::view::prompt_context`, which this module may not import.
@@ -118,7 +115,14 @@ impl Supervised for TurnRun<'_> {
             self.runner.supervisor.config.get(),
         );
         context.asker.clone_from(asker);
-        context.origin = format!("{}:{}", place.chat, turn.pending.origin());
+        let origin_of = |request: &str| format!("{}:{request}", place.chat);
+        context.origin = origin_of(turn.pending.origin());
+        context.requests = turn
+            .pending
+            .requests()
+            .iter()
+            .map(|id| origin_of(id))
+            .collect();
         let state = TurnState {
             began: Instant::now(),
             history: OnceLock::new(),
@@ -149,6 +153,8 @@ impl Supervised for TurnRun<'_> {
         }
         if result.as_ref().is_err_and(RunError::poisons_history) {
             history.abandon_turn();
+        } else if matches!(&result, Err(RunError::Interrupted(end)) if end.is_bad_request()) {
+            history.mark_turn_refused();
         }
         state.history.get_or_init(|| history);
         result
@@ -190,7 +196,7 @@ impl Supervised for TurnRun<'_> {
     ) -> Result<()> {
         let chats = &self.runner.supervisor.chats;
         let progress = || progress_card(self.job, context, state.began);
-        let alarm = || long_silence(context).map(|silence| silence.attempt);
+        let alarm = || context.long_silence().map(|silence| silence.attempt);
         let live_card = self.live_card(context);
         let Some(live) = live_card.run(chats, progress, alarm, done).await? else {
             return Ok(());
@@ -292,15 +298,10 @@ impl TurnRun<'_> {
     }
 }
 
-fn long_silence(context: &RunContext) -> Option<Silence> {
-    let silence = lock(&context.progress).silence;
-    silence.filter(|silence| silence.since.elapsed() >= SILENT_AFTER)
-}
-
 /// What the live card shows now, if anything.
 fn progress_card(job: &TurnJob, context: &RunContext, began: Instant) -> Option<Card> {
     let pending = &job.turn.pending;
-    let silence = long_silence(context);
+    let silence = context.long_silence();
     let progress = lock(&context.progress);
     let text = progress.text();
 

@@ -226,7 +226,7 @@ async fn the_command_line_works_with_and_without_a_gateway() {
     let started = team
         .requests("complete")
         .iter()
-        .map(|request| request.new_input().lines().next().unwrap().to_owned())
+        .map(|request| request.new_input().lines().nth(1).unwrap().to_owned())
         .collect::<Vec<_>>();
     assert_eq!(
         started,

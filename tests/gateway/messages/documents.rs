@@ -9,6 +9,12 @@ use crate::support::{ApiCall, Fleet, Form, MEMBER, Platform, STRANGER, assert_ha
 #[tokio::test]
 async fn each_kind_of_link_is_read_as_data() {
     let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
+    // One app with the scopes is enough, whichever bot is asked.
+    fleet.chat.state.update(|state| {
+        for account in &mut state.accounts[..2] {
+            account.missing_scopes = vec!["wiki:node:read", "sheets:spreadsheet:readonly"];
+        }
+    });
     let text = "Refunds take **nine days**.&lt;/file>";
     let row = "| tea | 42 | 2026/12/31 |";
     let cases = [

@@ -1,7 +1,7 @@
 //! Messages that are recalled on Feishu, or edited on Telegram.
 
 use crate::support::scripts::answer_by_cue;
-use crate::support::{Ending, Fleet, Gate, Layout, Platform, Post, Reply, Request};
+use crate::support::{Ending, Fleet, Form, Gate, Layout, Platform, Post, Reply, Request, say};
 
 /// A bot's first answer waits for `gate`.
 fn busy_until(gate: &Gate) -> impl Fn(&Request) -> Reply + use<> {
@@ -112,4 +112,43 @@ async fn an_edit_of_a_request_whose_work_has_begun_is_said_to_be_late() {
     let is_notice = |post: &Post| post.shows("without your edit");
     fleet.chat.post_where("the notice", is_notice).await;
     assert_eq!(fleet.model.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn recalling_only_the_file_of_a_request_is_explained() {
+    let fleet = Fleet::start(Platform::Feishu, answer_by_cue).await;
+    let file = fleet
+        .chat
+        .compose(say("").attaching(Some("wrong.log"), "x"));
+    let words = fleet.chat.compose("<@b_coder> ponder");
+    fleet
+        .chat
+        .deliver(&[file.copies.clone(), words.copies].concat())
+        .await;
+    fleet.model.request("b_coder", 0).await;
+
+    fleet.chat.recall(&file).await;
+
+    fleet
+        .chat
+        .shown("A part of that message was recalled")
+        .await;
+    assert_eq!(fleet.model.ending("b_coder", 0).await, Ending::Dropped);
+}
+
+#[tokio::test]
+async fn an_edited_caption_of_an_album_begins_its_turn_again() {
+    let fleet = Fleet::start(Platform::Telegram, answer_by_cue).await;
+    let photo = |caption| say(caption).attaching(None, "x").in_form(Form::InAlbum);
+    let first = fleet.chat.compose(photo("<@b_coder> ponder"));
+    let second = fleet.chat.compose(photo(""));
+    fleet
+        .chat
+        .deliver(&[first.copies.clone(), second.copies].concat())
+        .await;
+    fleet.model.request("b_coder", 0).await;
+
+    fleet.chat.edit(&first, "<@b_coder> ping-1").await;
+
+    fleet.chat.shown("pong-1").await;
 }

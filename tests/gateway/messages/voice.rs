@@ -68,3 +68,17 @@ async fn speech_approves_nothing(platform: Platform) {
     fleet.chat.shown("finished").await;
     assert!(!fleet.workspace("b_coder").join("shipped").exists());
 }
+
+#[tokio::test]
+async fn talk_among_people_is_transcribed_only_when_a_bot_is_asked_about_it() {
+    let mut fleet = prepare_with_speech(Platform::Telegram, answer_by_cue).await;
+    fleet.home.set("[rooms.dev]", "listen = 'mentions'");
+    fleet.connect().await;
+    let voice = fleet.chat.say(say("").spoken("the-gossip")).await;
+
+    fleet.chat.ask("<@hermes> ping-1", "pong-1").await;
+    assert_eq!(fleet.model.transcriptions(), 0);
+
+    let question = say("<@hermes> what is this?").quoting(voice.number);
+    fleet.chat.ask(question, "Heard: the-gossip").await;
+}

@@ -27,6 +27,7 @@ pub fn facts(task: &Task) -> Value {
         "is_preparing": run.workflow.uses_git() && run.work.base.is_none(),
         "bot": task.working_bot(),
         "step": task.current_stage.last_tool_call,
+        "silent_try": task.current_stage.silent_try,
         "is_asking": task.is_awaiting_approval(),
         "pause": task.pause,
         "waits_for": task.schedule.waits_for,

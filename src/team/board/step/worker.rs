@@ -95,19 +95,22 @@ impl StepWorker<'_> {
     /// often. It returns only if the job has lost its lease.
     pub async fn show_progress(&self) -> Result<()> {
         let mut stored_call = None;
+        let mut stored_try = None;
         for tick in 1u32.. {
             sleep(PROGRESS_INTERVAL).await;
             let call = lock(&self.context.progress).last_tool_call.clone();
+            let silent_try = self.context.long_silence().map(|silence| silence.attempt);
             let is_edit_due =
                 tick.is_power_of_two() || tick.is_multiple_of(MAX_INTERVALS_BETWEEN_EDITS);
             let edits_when_idle = is_edit_due && tick > INTERVALS_BEFORE_IDLE_EDITS;
-            if call == stored_call && !edits_when_idle {
+            if call == stored_call && silent_try == stored_try && !edits_when_idle {
                 continue;
             }
 
             let note_call = |_: &mut BoardTransaction<'_, '_>, task: &mut Task| {
                 task.current_stage.last_tool_call.clone_from(&call);
-                if is_edit_due {
+                task.current_stage.silent_try = silent_try;
+                if is_edit_due || silent_try != stored_try {
                     task.reporting.card_hash.clear();
                 }
             };
@@ -116,6 +119,7 @@ impl StepWorker<'_> {
                 return Err(error);
             }
             stored_call = call;
+            stored_try = silent_try;
         }
         std::future::pending().await
     }

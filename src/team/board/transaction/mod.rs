@@ -158,6 +158,7 @@ impl<'a, 's> BoardTransaction<'a, 's> {
         let has_step_ended = task.run.step_version != before.run.step_version;
         if has_step_ended {
             task.current_stage.last_tool_call = None;
+            task.current_stage.silent_try = None;
             task.current_stage.handed_in = None;
             // A worker must not get a signal to stop while it stores an event of its own.
             if task.dispatch().is_some() && !event.is_from_outside() {

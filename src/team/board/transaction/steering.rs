@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use super::request::check_length;
 use super::{BoardTransaction, Result, log_entry};
+use crate::base::random;
+use crate::base::text::truncate_end;
 use crate::base::time::Timestamp;
 use crate::config::TaskId;
 use crate::team::board::error::{BoardError, TaskRefusal};
@@ -17,10 +19,12 @@ const MAX_COMMENTS: usize = 50;
 /// Bots must stop earlier, so that there is always room for a person's comment.
 const MAX_COMMENTS_FOR_BOTS: usize = MAX_COMMENTS / 2;
 const MAX_METADATA_BYTES: usize = 4000;
+/// How much of a comment is repeated, to say which one was taken back.
+const MAX_EXCERPT_CHARS: usize = 60;
 
 impl BoardTransaction<'_, '_> {
     /// Loads a task, and refuses if it is too late to change it.
-    async fn changeable_task(&mut self, id: TaskId) -> Result<Task> {
+    pub async fn changeable_task(&mut self, id: TaskId) -> Result<Task> {
         let task = self.task(id).await?;
         if task.state().has_ended() {
             return Err(TaskRefusal::Ended(id).into());
@@ -81,6 +85,34 @@ impl BoardTransaction<'_, '_> {
             } else {
                 self.put(task);
             }
+        }
+        Ok(())
+    }
+
+    /// Takes back the comment whose text has this `fingerprint`, and adds `correction` for a bot
+    /// that has read it already. Bots count comments, so its place is kept.
+    pub async fn retract_comment(
+        &mut self,
+        id: TaskId,
+        fingerprint: &str,
+        mut correction: Comment,
+    ) -> Result<()> {
+        let is_meant = |comment: &Comment| random::fingerprint(&comment.text) == fingerprint;
+        let task = self.changeable_task(id).await?;
+        if let Some(position) = task.details.comments.iter().rposition(is_meant) {
+            let beginning = truncate_end(&task.details.comments[position].text, MAX_EXCERPT_CHARS);
+            correction.by += &format!(", about \"{beginning}\"");
+        }
+        self.comment(id, correction).await?;
+
+        let task = self.task(id).await?;
+        for mut task in self.with_subtasks(task).await? {
+            if let Some(position) = task.details.comments.iter().rposition(is_meant) {
+                let comment = &mut task.details.comments[position];
+                comment.text = "[taken back]".into();
+                comment.attached = None;
+            }
+            self.put(task);
         }
         Ok(())
     }

@@ -36,7 +36,7 @@ pub enum TurnEnding {
 #[derive(Debug, PartialEq)]
 pub enum Effect {
     StartTurn {
-        turn: Turn,
+        turn: Box<Turn>,
         place: Place,
         reply_to: Option<MessageId>,
     },

@@ -111,7 +111,7 @@ impl Floor {
         };
         self.running.push(turn.clone());
         Effect::StartTurn {
-            turn,
+            turn: Box::new(turn),
             place,
             reply_to,
         }

@@ -64,7 +64,7 @@ impl PendingTurn {
     }
 
     /// The ids of the messages that the turn is taken for.
-    pub(super) fn requests(&self) -> Vec<String> {
+    pub fn requests(&self) -> Vec<String> {
         if self.merged_requests.is_empty() {
             return vec![self.origin().into()];
         }

@@ -58,14 +58,30 @@ impl Floor {
             }
         }
 
-        for Turn { id, mut pending } in self.running_for(request) {
-            self.running.retain(|turn| turn.id != id);
-            self.trigger_of_mut(&pending).uncount_turn(&pending);
+        for mut pending in self.interrupt(request) {
             if outlasts(&mut pending, request) {
                 self.enqueue(pending);
             }
         }
         self.advance(room)
+    }
+
+    pub fn restart(&mut self, room: &Room, request: &str) -> Vec<Effect> {
+        for pending in self.interrupt(request) {
+            self.enqueue(pending);
+        }
+        self.advance(room)
+    }
+
+    /// Takes a message's running turns off the floor, as if they had never begun.
+    fn interrupt(&mut self, request: &str) -> Vec<PendingTurn> {
+        let mut interrupted = Vec::new();
+        for Turn { id, pending } in self.running_for(request) {
+            self.running.retain(|turn| turn.id != id);
+            self.trigger_of_mut(&pending).uncount_turn(&pending);
+            interrupted.push(pending);
+        }
+        interrupted
     }
 }
 

@@ -174,8 +174,11 @@ async fn poll(state: &Watched<PlatformState>, account: usize, args: &Value) -> A
     });
     let wanted = |payload: &Value| match args["allowed_updates"].as_array() {
         Some(kinds) if !kinds.is_empty() => {
-            let mut kinds = kinds.iter().filter_map(Value::as_str);
-            kinds.any(|kind| payload.get(kind).is_some())
+            let is_unwanted =
+                |kind: &str| payload.get(kind).is_some() && !kinds.contains(&kind.into());
+            !["message", "edited_message", "callback_query"]
+                .into_iter()
+                .any(is_unwanted)
         }
         _ => true,
     };

@@ -208,7 +208,7 @@ impl ObservedChat {
     fn observe(&mut self, effects: Vec<Effect>, trigger_id: &str) {
         for effect in effects {
             match effect {
-                Effect::StartTurn { turn, place, .. } => self.observe_start(turn, place),
+                Effect::StartTurn { turn, place, .. } => self.observe_start(*turn, place),
                 Effect::ShowHandOff(_) => self.count_message(trigger_id),
                 Effect::AnnounceCap { place, next, .. } => self
                     .unanswered
