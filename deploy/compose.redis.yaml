@@ -1,4 +1,4 @@
-# botfleet on Redis. It needs REDIS_PASSWORD in deploy/.env, and this in fleet.toml. See docs/deployment.md.
+# botfleet on Redis. It needs REDIS_PASSWORD in deploy/.env, and this in fleet.toml. See docs/reference/deployment.md.
 #
 #   [store]
 #   url = "${REDIS_URL}"

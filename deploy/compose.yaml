@@ -1,4 +1,4 @@
-# botfleet on SQLite. See docs/deployment.md.
+# botfleet on SQLite. See docs/reference/deployment.md.
 name: botfleet
 
 services:

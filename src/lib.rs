@@ -1,7 +1,7 @@
 //! A team of AI bots for a Feishu or Telegram group, with caps and a halt that code enforces.
 //!
 //! The product is the `botfleet` binary, and [`main`] is the whole of the public interface.
-//! Each module below is a layer, and may use only those above it. `docs/architecture.md` is the
+//! Each module below is a layer, and may use only those above it. `docs/internals/architecture.md` is the
 //! map.
 
 // Time, ids, secrets and HTTP clients.

@@ -1,5 +1,5 @@
 //! Tests that the manual lists exactly the keys that the parsers accept. The end of
-//! `docs/configuration.md` says which tables count.
+//! `docs/reference/configuration.md` says which tables count.
 
 mod homes;
 mod keys;
@@ -196,7 +196,9 @@ impl ManualChecker {
 fn manual_pages() -> Vec<(String, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let mut pages = Vec::new();
-    for folder in [root.join("docs"), root.into()] {
+    for folder in
+        ["docs/guide", "docs/reference", "docs/internals", ""].map(|folder| root.join(folder))
+    {
         for entry in fs::read_dir(folder).unwrap() {
             let file = entry.unwrap().path();
             if file.extension().unwrap_or_default() == "md" {
@@ -214,7 +216,7 @@ fn the_manual_lists_every_key_and_no_other() {
     let mismatches = find_mismatches(accepted_keys(), &manual_pages());
     assert!(
         mismatches.is_empty(),
-        "{mismatches:#?}\nThe end of docs/configuration.md says which tables count."
+        "{mismatches:#?}\nThe end of docs/reference/configuration.md says which tables count."
     );
 }
 

@@ -1,4 +1,4 @@
-//! Runs a bot's shell commands and coding agents in a sandbox. `docs/sandbox.md` says what each
+//! Runs a bot's shell commands and coding agents in a sandbox. `docs/reference/sandbox.md` says what each
 //! kind of sandbox stops.
 //!
 //! Three processes are involved:

@@ -147,11 +147,14 @@ async fn a_workflow_a_team_and_a_bot_that_are_only_files_run_as_the_manual_has_t
     let mut team = Team::new().await;
     team.home.write(
         "playbooks/workflows/quick.toml",
-        first_example(include_str!("../../../docs/workflows.md"), "toml"),
+        first_example(include_str!("../../../docs/reference/workflows.md"), "toml"),
     );
     team.home.write(
         "playbooks/debates/support.md",
-        first_example(include_str!("../../../docs/debates.md"), "markdown"),
+        first_example(
+            include_str!("../../../docs/reference/debates.md"),
+            "markdown",
+        ),
     );
     team.home.write(
         "profiles/skeptic/profile.toml",

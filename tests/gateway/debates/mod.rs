@@ -88,7 +88,7 @@ async fn with_no_configuration_a_and_b_argue_hermes_rules_and_a_button_makes_it_
 
 #[tokio::test]
 async fn the_manuals_own_team_joins_by_its_topic_and_everything_reads_in_chinese() {
-    let manual = include_str!("../../../docs/debates.md");
+    let manual = include_str!("../../../docs/reference/debates.md");
     let (_, rest) = manual.split_once("```markdown\n").unwrap();
     let (file, _) = rest.split_once("```").unwrap();
     let mut fleet = prepare(Platform::Feishu, agreeable).await;

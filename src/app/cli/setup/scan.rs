@@ -57,8 +57,8 @@ impl Wizard<'_> {
         }
         show(&tr!(
             language,
-            "{problem} Make one in the developer console (docs/feishu.md), and enter it here.",
-            "{problem}请在开发者后台创建（见 docs/feishu.zh-CN.md），再在此填入。"
+            "{problem} Make one in the developer console (docs/guide/feishu.md), and enter it here.",
+            "{problem}请在开发者后台创建（见 docs/guide/feishu.zh-CN.md），再在此填入。"
         ));
         Ok(None)
     }

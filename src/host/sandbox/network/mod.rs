@@ -1,5 +1,5 @@
 //! Sets up a command's network. By default a command can connect only through a proxy in the
-//! gateway, which `docs/network.md` describes.
+//! gateway, which `docs/reference/network.md` describes.
 
 mod allowlist;
 pub mod handover;
