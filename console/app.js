@@ -1,13 +1,15 @@
 // The frame around the views, and the loop that keeps them live.
 
-import { get, press, SignedOut, signIn } from "./api.js";
+import { get, press, Refused, SignedOut, signIn } from "./api.js";
 import { code, h, icon, show } from "./dom.js";
-import { button, nothing } from "./parts.js";
+import { uploadsDone } from "./drafts.js";
+import { button, messageOf, nothing } from "./parts.js";
 import { careful, redraw } from "./settling.js";
 import { approvals } from "./views/approvals.js";
 import { audit } from "./views/audit.js";
 import { board } from "./views/board.js";
 import { bots } from "./views/bots.js";
+import { changes } from "./views/changes.js";
 import { debates } from "./views/debates.js";
 import { health } from "./views/health.js";
 import { room } from "./views/room.js";
@@ -30,10 +32,13 @@ const SECTIONS = {
   audit: [audit, "M6 3h12v18H6zM9.5 8h5M9.5 12h5M9.5 16h3"],
   health: [health, "M3 12h4l2.5-7 5 14 2.5-7h4"],
 };
-const BETWEEN_REFRESHES = 200;
+const BETWEEN_REFRESHES = 100;
 const BETWEEN_TRIES = 2000;
 
-const [links, title, controls, banners, main] = [h("div", "links"), h("h1"), h("div", "controls"), h("div"), h("main")];
+const [links, title, controls, main] = [h("div", "links"), h("h1"), h("div", "controls"), h("main")];
+const noticeBoard = h("div");
+const trouble = h("p", { className: "banner warning", role: "status", hidden: true });
+const banners = h("div", "", trouble, noticeBoard);
 /** @type {ReturnType<View>} */
 let update;
 let section = "room";
@@ -78,7 +83,7 @@ function frame({ fleet, is_demo, claim }) {
 
 /** @param {string[][]} notices Each with its tone. */
 function announce(notices) {
-  show(banners, notices, ([tone, text]) => h("p", { className: `banner ${tone}`, role: "status" }, text));
+  show(noticeBoard, notices, ([tone, text]) => h("p", { className: `banner ${tone}`, role: "status" }, text));
 }
 
 /** One at a time, so that an old answer never overwrites a newer one. */
@@ -88,6 +93,7 @@ function refresh() {
       const overview = /** @type {Overview} */ (await get("overview"));
       await redraw(() => frame(overview));
       await redraw(() => update(overview));
+      trouble.hidden = true;
     } catch (error) {
       fail(error);
     }
@@ -97,6 +103,7 @@ function refresh() {
 
 /** @param {unknown} error */
 function fail(error) {
+  trouble.hidden = false;
   if (error instanceof SignedOut) {
     const door = h(
       "main",
@@ -107,18 +114,19 @@ function fail(error) {
     );
     document.body.replaceChildren(door);
   } else {
-    announce([["warning", error instanceof Error && !(error instanceof TypeError) ? error.message : say("offline")]]);
+    trouble.textContent = error instanceof Refused ? messageOf(error) : say("trying_again", messageOf(error));
   }
 }
 
 function route() {
-  const [, name, argument = ""] = location.hash.split("/");
+  const [, name, argument = "", part, commit] = location.hash.split("/");
   section = Object.hasOwn(SECTIONS, name) ? name : "room";
-  const view = section === "board" && argument ? task : SECTIONS[section][0];
+  let view = SECTIONS[section][0];
+  if (section === "board" && argument) view = part === "changes" ? changes : task;
   const root = h("div", `view ${view.name}`);
   title.textContent = say(section);
   main.replaceChildren(root);
-  update = view(root, argument);
+  update = view(root, argument, commit);
   return refresh();
 }
 
@@ -140,7 +148,11 @@ function build() {
   theme.ariaLabel = theme.title = say("theme");
   const words = button(
     say("other_language"),
-    () => remember("language", language() === "zh" ? "en" : "zh").then(() => location.reload()),
+    async () => {
+      await remember("language", language() === "zh" ? "en" : "zh");
+      await uploadsDone();
+      location.reload();
+    },
     "quiet",
   );
   const brand = h("div", "brand", h("img", { src: "logo.svg", alt: "" }), "botfleet");
@@ -157,24 +169,36 @@ async function live() {
     localStorage.getItem("botfleet.theme") ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
   page.lang = localStorage.getItem("botfleet.language") ?? (navigator.language.startsWith("zh") ? "zh" : "en");
   // A new link opened in this tab changes only the fragment.
-  addEventListener("hashchange", () => (location.hash.startsWith("#code=") ? location.reload() : route()));
-  await signIn();
-  const overview = /** @type {Overview} */ (await get("overview"));
-  page.lang = localStorage.getItem("botfleet.language") ?? overview.language;
-  build();
-  await route();
+  addEventListener("hashchange", () =>
+    location.hash.startsWith("#code=") ? location.reload() : main.isConnected && route(),
+  );
+  while (!(await open())) await pause(BETWEEN_TRIES);
   for (let seen = 0; main.isConnected; await pause(BETWEEN_REFRESHES)) {
     try {
-      seen = await get(`changes/${seen}`);
+      // After a failure nothing is waited for, so that the page recovers as soon as the gateway does.
+      if (trouble.hidden) seen = await get(`changes/${seen}`);
       await refresh();
     } catch (error) {
       fail(error);
-      await pause(BETWEEN_TRIES);
     }
+    if (!trouble.hidden) await pause(BETWEEN_TRIES);
   }
 }
 
-live().catch((error) => {
-  document.body.replaceChildren(banners);
-  fail(error);
-});
+/** Returns false if that is to be tried again. */
+async function open() {
+  try {
+    await signIn();
+    const overview = /** @type {Overview} */ (await get("overview"));
+    document.documentElement.lang = localStorage.getItem("botfleet.language") ?? overview.language;
+  } catch (error) {
+    document.body.replaceChildren(banners);
+    fail(error);
+    return error instanceof SignedOut;
+  }
+  build();
+  await route();
+  return true;
+}
+
+live();

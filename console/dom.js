@@ -1,5 +1,7 @@
 // Elements are built from values. No text is ever parsed as markup.
 
+import { say } from "./words.js";
+
 /** @import { Block, Child, Inline } from "./types.d.ts" */
 
 /** @param {Element} parent @param {Child} child */
@@ -90,7 +92,7 @@ function part(block) {
     case "heading":
       return h("h4", "", phrase(block.of[1]));
     case "code":
-      return code(block.of.code);
+      return copyable(block.of.code);
     case "quote":
       return h("blockquote", "", block.of.map(part));
     case "list": {
@@ -125,6 +127,24 @@ export function ticked(text) {
 /** @param {string} text */
 export function code(text) {
   return h("pre", "", text.trimEnd());
+}
+
+/** Code that scrolls sideways, with a button that copies it. @param {string} text */
+function copyable(text) {
+  const block = h("pre", { tabIndex: 0 }, text.trimEnd());
+  const copy = h("button", { type: "button", className: "copy" }, say("copy"));
+  copy.onclick = async () => {
+    try {
+      await navigator.clipboard.writeText(text.trimEnd());
+      copy.textContent = say("copied");
+    } catch {
+      // A page on plain HTTP has no clipboard, unless it is on this machine.
+      getSelection()?.selectAllChildren(block);
+      copy.textContent = say("selected");
+    }
+    setTimeout(() => copy.replaceChildren(say("copy")), 2000);
+  };
+  return h("div", "code", block, copy);
 }
 
 /** @param {string} path A path on a grid of 24. */

@@ -2,7 +2,7 @@
 
 export type Child = Node | string | number | false | null | undefined | Child[];
 /** Fills `root`, and returns what brings it up to date. */
-export type View = (root: HTMLElement, argument: string) => (overview: Overview) => Promise<void>;
+export type View = (root: HTMLElement, argument: string, commit?: string) => (overview: Overview) => Promise<void>;
 
 export type Inline =
   | { kind: "text" | "code"; of: string }
@@ -23,6 +23,10 @@ export type Amount = { tokens: number; cost: number };
 export type Button = { label: string; command: string };
 export type Upload = { key: string; name: string };
 export type Provider = { name: string; model: string | null; needs_key: boolean };
+export type ModelSettings = Record<"name" | "model" | "address" | "provider" | "base_url", string>;
+export type Services = { models: ModelSettings[]; forges: { name: string; address: string }[]; providers: Provider[] };
+export type Page<Item> = { items: Item[]; page: number; size: number; total: number };
+export type Posts = { items: Post[]; earlier: number | null };
 export type Offer = { path: string; setup: string; verify: string };
 
 export type Overview = {
@@ -41,6 +45,8 @@ export type Overview = {
     store_problems: string[];
   };
   language: string;
+  /** Today, in the fleet's time zone. */
+  date: string;
   is_demo: boolean;
   bots: Bot[];
   team: string[];
@@ -80,7 +86,10 @@ export type Task = Amount & {
   after: number[];
   block: { why: string; detail: string } | null;
   branch: string | null;
+  base: string | null;
+  commit: string | null;
   merged: string | null;
+  is_reverted: boolean;
   pull_request: { number: number; url: string; state: string; head: string } | null;
   reviews: string | null;
   troubles: { kind: string; detail?: string }[];
@@ -93,6 +102,7 @@ export type Moment = {
   by: string | null;
   is_good: boolean | null;
   words: Block[];
+  flags: { kind: string; place: string }[];
   lists: [string, string[]][];
   checks: Check[];
   labels: string[];
@@ -105,6 +115,8 @@ export type Finding = {
   severity: string;
   title: string;
   evidence: string;
+  path?: string;
+  line?: number;
   rebuttal: string | null;
   closed: null | "resolved" | "deferred" | { dismissed: string };
 };
@@ -121,7 +133,18 @@ export type Detail = {
   stages: Stage[];
   findings: Finding[];
   timeline: Moment[];
+  approvals: Approval[];
+  /** Why it is blocked, in words. */
+  block: string | null;
+  proof: string;
+  has_change: boolean;
+  files: string[];
+  related: { relation: string; id: number; title: string; state: string }[];
 };
+export type ChangedFile = Record<"path" | "old_path", string> &
+  Record<"added" | "removed", number> &
+  Record<"is_new" | "is_deleted" | "is_generated", boolean>;
+export type FileLines = { hunks: string; is_binary: boolean; is_cut: boolean };
 
 export type Debate = {
   number: number;
@@ -177,8 +200,8 @@ export type Routine = {
 };
 export type Audited = Record<"time" | "chat" | "agent" | "tool" | "verdict" | "detail", string>;
 /** Here a cost is in millionths. */
-export type Share = { name: string; spent: Amount };
-export type Day = Share & { cached: number; bots: Share[]; models: Share[] };
+export type Totals = { spent: Amount } & Record<"input" | "cached" | "output" | "estimated", number>;
+export type Breakdown = { total: Totals } & Record<"days" | "bots" | "models" | "tasks", Record<string, Totals>>;
 export type Chat = { name: string; conversation: string; bot: string; at: number; messages: number };
 export type History = {
   prompt: { model: string; system: string; tools: unknown[] } | null;

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
@@ -59,6 +60,23 @@ impl Gateway {
         let pid = Pid::from_raw(self.child.id().unwrap().cast_signed()).unwrap();
         kill_process(pid, Signal::TERM).unwrap();
         assert!(self.child.wait().await.unwrap().success());
+    }
+
+    /// Signs in to the console, and gives a request for this route.
+    pub async fn console_request(&self, route: &str) -> reqwest::RequestBuilder {
+        let printed = botfleet(&self.home).arg("console").output().await.unwrap();
+        let link = String::from_utf8(printed.stdout).unwrap();
+        let (base, code) = link.trim().split_once("/#code=").unwrap();
+        let client = reqwest::Client::builder().no_proxy().build().unwrap();
+        let signing_in = client.post(format!("{base}/api/sign-in"));
+        let answer = signing_in
+            .json(&json!({"code": code}))
+            .send()
+            .await
+            .unwrap();
+        let session: Value = answer.json().await.unwrap();
+        let request = client.get(format!("{base}/api/{route}"));
+        request.bearer_auth(session["token"].as_str().unwrap())
     }
 
     /// Makes rooms of the groups with these numbers, and gives their ids.
@@ -123,17 +141,22 @@ pub async fn in_each_chat(chats: &[i64], act: impl AsyncFn(i64) -> Duration) {
         .await;
 }
 
-async fn connect(stubs: &Stubs, home: &TempDir) -> Child {
+fn botfleet(home: &TempDir) -> Command {
     let program =
         std::env::var("BOTFLEET_TEST_BIN").unwrap_or(env!("CARGO_BIN_EXE_botfleet").into());
-    let mut polls = stubs.polls.subscribe();
     let mut command = Command::new(program);
     command
         .arg("--home")
         .arg(home.path())
-        .arg("run")
         .env_clear()
         .env("PATH", std::env::var("PATH").unwrap());
+    command
+}
+
+async fn connect(stubs: &Stubs, home: &TempDir) -> Child {
+    let mut polls = stubs.polls.subscribe();
+    let mut command = botfleet(home);
+    command.arg("run");
     let log = home.path().join("log");
     command
         .stdout(Stdio::null())

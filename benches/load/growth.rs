@@ -18,7 +18,7 @@ pub async fn run() {
         async |gateway| gateway.ask(-1).await,
     )
     .await;
-    compare(
+    let with_many_tasks = compare(
         "from /task to its model",
         "tasks",
         10_000,
@@ -26,17 +26,19 @@ pub async fn run() {
         dispatch,
     )
     .await;
+    load_the_board(with_many_tasks).await;
     memory().await;
 }
 
-/// Two gateways take turns, so that whatever else the machine does falls on both.
+/// Two gateways take turns, so that whatever else the machine does falls on both. Returns the
+/// fuller one.
 async fn compare(
     what: &str,
     unit: &str,
     size: usize,
     fill: impl AsyncFn(&Gateway, usize),
     probe: impl AsyncFn(&Gateway) -> Duration,
-) {
+) -> Gateway {
     let small = Gateway::start().await;
     let large = Gateway::start().await;
     tokio::join!(fill(&small, size / 10), fill(&large, size));
@@ -50,12 +52,29 @@ async fn compare(
         }
     }
 
-    let small = median(small_times);
-    let large = median(large_times);
-    let ratio = large.div_duration_f64(small);
+    let small_time = median(small_times);
+    let large_time = median(large_times);
+    let ratio = large_time.div_duration_f64(small_time);
     println!(
-        "{what}: {large:.2?} with {size} {unit}, {small:.2?} with a tenth, so {ratio:.2} times"
+        "{what}: {large_time:.2?} with {size} {unit}, {small_time:.2?} with a tenth, so \
+         {ratio:.2} times"
     );
+    large
+}
+
+/// Only the first load after a start reads every task.
+async fn load_the_board(gateway: Gateway) {
+    let request = gateway.console_request("tasks?search=finished").await;
+    let mut times = Vec::new();
+    for _ in 0..PROBES {
+        let began = Instant::now();
+        let response = request.try_clone().unwrap().send().await.unwrap();
+        response.error_for_status().unwrap().bytes().await.unwrap();
+        times.push(began.elapsed());
+    }
+    let first = times[0];
+    let usual = median(times);
+    println!("a search of that board in the console: {usual:.2?}, and {first:.2?} the first time");
 }
 
 async fn fill_a_room(gateway: &Gateway, messages: usize) {

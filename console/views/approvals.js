@@ -1,8 +1,8 @@
 // What waits for a lead, from every chat.
 
 import { get } from "../api.js";
-import { code, h, show } from "../dom.js";
-import { avatar, commands, lookOf, nothing, time } from "../parts.js";
+import { h, show } from "../dom.js";
+import { approval, nothing } from "../parts.js";
 import { say } from "../words.js";
 
 /** @import { Approval, View } from "../types.d.ts" */
@@ -13,25 +13,8 @@ export function approvals(root) {
   root.append(list);
   return async (overview) => {
     const all = /** @type {Approval[]} */ (await get("approvals"));
-    show(list, all.length ? all : [null], (approval) => {
-      if (!approval) return nothing(say("no_approvals"), say("no_approvals_hint"));
-      const look = lookOf(overview, approval.bot);
-      const header = h(
-        "header",
-        "",
-        avatar(look),
-        h("b", "", look.title),
-        h("span", "faint grows", approval.chat),
-        approval.expires !== null && [h("span", "faint", say("expires")), time(approval.expires)],
-      );
-      return h(
-        "article",
-        `card ${look.color}`,
-        header,
-        h("p", "note", approval.question),
-        code(approval.shown),
-        commands(approval.buttons),
-      );
-    });
+    show(list, all.length ? all : [null], (request) =>
+      request ? approval(request, overview) : nothing(say("no_approvals"), say("no_approvals_hint")),
+    );
   };
 }

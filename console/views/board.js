@@ -1,36 +1,16 @@
 // The board, as columns.
 
-import { get, press } from "../api.js";
+import { get } from "../api.js";
+import { composer } from "../composer.js";
 import { h, show } from "../dom.js";
-import { avatar, compact, complain, lookOf, stateOf, tag } from "../parts.js";
-import { careful } from "../settling.js";
-import { say } from "../words.js";
+import { loader, pager, searchBox } from "../lists.js";
+import { avatar, compact, lookOf, stateOf, tag } from "../parts.js";
+import { language, say } from "../words.js";
 
-/** @import { Overview, Task, View } from "../types.d.ts" */
+/** @import { Overview, Page, Task, View } from "../types.d.ts" */
 
-const COLUMNS = {
-  backlog: ["backlog"],
-  waiting: ["waiting", "ready"],
-  running: ["running", "in_review"],
-  blocked: ["blocked"],
-  finished: ["done", "unverified", "cancelled"],
-};
-
-/** A line whose text goes after `command`. @param {string} command @param {string} hint @param {string} label @param {boolean} [required] */
-export function commandLine(command, hint, label, required = true) {
-  const input = h("input", { placeholder: say(hint), ariaLabel: say(hint), required });
-  const submit = careful(h("button", "primary", say(label)));
-  const form = h("form", "line", input, submit);
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    // The text stays until it has arrived, so a second Enter would send it again.
-    if (submit.ariaBusy) return;
-    submit.ariaBusy = "true";
-    await press(`${command} ${input.value}`).then(() => form.reset(), complain);
-    submit.ariaBusy = null;
-  };
-  return form;
-}
+const COLUMNS = ["backlog", "waiting", "running", "blocked", "finished"];
+const MAX_REQUEST_LENGTH = 15_000;
 
 /** @param {Task} task @param {Overview} overview */
 function ticket(task, overview) {
@@ -47,8 +27,7 @@ function ticket(task, overview) {
     { className: `card ticket ${look?.color ?? "grey"}`, href: `#/board/${task.id}` },
     h("header", "", h("span", "faint", `#${task.id}`), task.state !== "backlog" && stateOf(task)),
     h("b", "", task.title),
-    isUnderWay &&
-      h("div", "worker", avatar(look), say(task.stage), task.block && tag(task.block.why.replaceAll("_", " "), "bad")),
+    isUnderWay && h("div", "worker", avatar(look), say(task.stage)),
     task.pull_request && tag(say(`pull_request_${task.pull_request.state}`, task.pull_request.number)),
     task.troubles.map(({ kind, detail }) => tag(say(kind, detail ?? ""), "bad")),
     task.step && h("code", "step", task.step),
@@ -58,20 +37,46 @@ function ticket(task, overview) {
 
 /** @type {View} */
 export function board(root) {
-  const columns = Object.entries(COLUMNS).map(([name, states]) => ({
+  /** @type {Overview} */
+  let overview;
+  const columns = COLUMNS.map((name) => ({
     name,
-    states,
-    count: h("span", "faint"),
+    count: h("span", "faint count"),
     list: h("div", "list"),
+    pages: pager(() => load()),
   }));
-  const sections = columns.map(({ name, count, list }) => h("section", name, h("h2", "", say(name), count), list));
-  root.append(commandLine("/task", "new_task", "start"), h("div", "columns", sections));
-  return async (overview) => {
-    const tasks = /** @type {Task[]} */ (await get("tasks"));
-    for (const { states, count, list } of columns) {
-      const own = tasks.filter((task) => states.includes(task.state));
-      count.textContent = String(own.length);
-      show(list, own, (task) => ticket(task, overview));
+  const search = searchBox("search_tasks", () => {
+    for (const { pages } of columns) pages.page = 0;
+    return load();
+  });
+  /** @returns {Promise<Record<string, Page<Task>>>} */
+  const fetchBoard = () => {
+    const chosen = Object.fromEntries(columns.map(({ name, pages }) => [name, pages.page]));
+    return get("tasks", { search: search.value, ...chosen });
+  };
+  const load = loader(fetchBoard, (answer) => {
+    for (const { name, count, list, pages } of columns) {
+      count.textContent = answer[name].total.toLocaleString(language());
+      pages.update(answer[name]);
+      show(list, answer[name].items, (task) => ticket(task, overview));
     }
+  });
+
+  const request = composer({
+    name: "task",
+    hint: "new_task",
+    label: "new_task",
+    submit: "start",
+    command: "/task",
+    maxLength: MAX_REQUEST_LENGTH,
+  });
+  request.takeDrops(root);
+  const sections = columns.map(({ name, count, list, pages }) =>
+    h("section", name, h("h2", "", say(name), count), pages.element, list),
+  );
+  root.append(h("div", "above", request.element, search), h("div", "columns", sections));
+  return (latest) => {
+    overview = latest;
+    return load();
   };
 }

@@ -2,10 +2,11 @@
 
 import { get } from "../api.js";
 import { code, h, show } from "../dom.js";
+import { loader, pager, searchBox } from "../lists.js";
 import { avatar, nothing, tag, time } from "../parts.js";
 import { say } from "../words.js";
 
-/** @import { Bot, Chat, History, View } from "../types.d.ts" */
+/** @import { Bot, Chat, History, Overview, Page, View } from "../types.d.ts" */
 
 /** @param {string} conversation */
 function named(conversation) {
@@ -62,15 +63,29 @@ function told(part) {
 
 /** @type {View} */
 export function bots(root, name) {
+  /** @type {Overview} */
+  let overview;
   const [roster, history] = [h("div", "list"), h("div", name ? "list history" : "list")];
-  root.append(roster, history);
-  return async (overview) => {
-    const chats = /** @type {Chat[]} */ (await get("chats"));
+  const pages = pager(() => load());
+  const search = searchBox("search_chats", () => {
+    pages.page = 0;
+    return load();
+  });
+  /** @returns {Promise<Page<Chat>>} */
+  const fetchPage = () => get("chats", { search: search.value.replace(/#(\d+)/, "task-$1-"), page: pages.page });
+  const load = loader(fetchPage, (page) => {
     const seat = (/** @type {Bot} */ bot) => overview.team.indexOf(bot.id) + 1 || overview.bots.length + 1;
     const entries = overview.bots
       .toSorted((a, b) => seat(a) - seat(b))
-      .map((bot) => ({ bot, chats: chats.filter((chat) => chat.bot === bot.id) }));
+      .map((bot) => ({ bot, chats: page.items.filter((chat) => chat.bot === bot.id) }));
+    pages.update(page);
     show(roster, entries, (entry) => sheet(entry, name));
+  });
+  root.append(h("div", "list", search, pages.element, roster), history);
+
+  return async (latest) => {
+    overview = latest;
+    await load();
     const chosen = name ? /** @type {History} */ (await get(`chats/${name}`)) : null;
     show(history, chosen?.prompt ? [chosen.prompt, ...chosen.messages] : [null], told);
   };

@@ -1,12 +1,13 @@
 // The debates, and one of them: its verdict, what code counted, and its sides next to each other.
 
 import { get } from "../api.js";
+import { composer } from "../composer.js";
 import { h, markdown, show } from "../dom.js";
+import { loader, pager } from "../lists.js";
 import { commands, compact, lookOf, nothing, tag, time } from "../parts.js";
 import { say } from "../words.js";
-import { commandLine } from "./board.js";
 
-/** @import { Debate, DebateDetail, DebateSide, Overview, Risk, View } from "../types.d.ts" */
+/** @import { Debate, DebateDetail, DebateSide, Overview, Page, Risk, View } from "../types.d.ts" */
 
 /** @type {Record<string, string>} */
 const TONES = { decided: "good", running: "busy", paused: "warning", no_verdict: "bad" };
@@ -16,7 +17,14 @@ const [MEDIUM, HIGH] = [6, 15];
 
 /** @param {Debate} debate */
 function headline({ number, title, mode, state }) {
-  return h("header", "", h("span", "faint", number), h("b", "grows", title), tag(mode), tag(say(state), TONES[state]));
+  return h(
+    "header",
+    "",
+    h("span", "faint", number),
+    h("b", "grows", title),
+    tag(say(mode)),
+    tag(say(state), TONES[state]),
+  );
 }
 
 /** @param {Debate | null} debate */
@@ -122,11 +130,25 @@ function column({ title, bot, statements }, overview) {
 export function debates(root, number) {
   const list = h("div", "list");
   if (!number) {
-    root.append(commandLine("/debate", "new_debate", "start"), list);
-    return async () => {
-      const all = /** @type {Debate[]} */ (await get("debates"));
-      show(list, all.length > 0 ? all : [null], entry);
-    };
+    const maxLength = Number.POSITIVE_INFINITY;
+    const question = composer({
+      name: "debate",
+      hint: "new_debate",
+      label: "new_debate",
+      submit: "start",
+      command: "/debate",
+      maxLength,
+      takesFiles: false,
+    });
+    const pages = pager(() => load());
+    /** @returns {Promise<Page<Debate>>} */
+    const fetchPage = () => get("debates", { page: pages.page });
+    const load = loader(fetchPage, (page) => {
+      pages.update(page);
+      show(list, page.total > 0 ? page.items : [null], entry);
+    });
+    root.append(h("div", "above", question.element), pages.element, list);
+    return load;
   }
   const [counted, columns] = [h("div"), h("div", "sides")];
   root.append(list, counted, columns);

@@ -49,7 +49,11 @@ export function flow(stages, current) {
       ...gate,
       shape("circle", { cx: x(index), cy: LINE, r: stage.role ? 7 : 4.5 }),
       shape("text", { x: x(index), y: LINE - 34 }, stage.title ?? say(stage.name)),
-      shape("text", { class: "small", x: x(index), y: LINE - 18 }, stage.role ?? ""),
+      shape(
+        "text",
+        { class: "small", x: x(index), y: LINE - 18 },
+        stage.role ? say(`role_${stage.role}`).replace(/^role_/, "") : "",
+      ),
     );
   });
   const words = stages.map((stage) => `${stage.name === current ? "▶ " : ""}${stage.title ?? say(stage.name)}`);

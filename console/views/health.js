@@ -1,9 +1,12 @@
-// Each connection, and the gateway itself.
+// Each connection, model and forge, and the gateway itself.
 
 import { signOut } from "../api.js";
 import { h, show, ticked } from "../dom.js";
+import { forgetDrafts } from "../drafts.js";
 import { button, tag } from "../parts.js";
 import { say } from "../words.js";
+import { services } from "./services.js";
+import { newProjectForm } from "./settings.js";
 
 /** @import { Child, View } from "../types.d.ts" */
 
@@ -14,8 +17,19 @@ function row(name, value, detail) {
 
 /** @type {View} */
 export function health(root) {
-  const content = h("div", "column");
-  root.append(content, h("div", "column actions", button(say("sign_out"), signOut)));
+  const [content, listed] = [h("div", "column"), h("div", "column")];
+  const leave = async () => {
+    await signOut();
+    forgetDrafts();
+    location.reload();
+  };
+  const addProject = h("details", "fold", h("summary", "", say("add_project")), newProjectForm());
+  root.append(
+    listed,
+    content,
+    h("div", "column", addProject),
+    h("div", "column actions", button(say("sign_out"), leave)),
+  );
   return async ({ fleet, servers, store, sandbox, projects }) => {
     const { accounts, gateways, version, running_turns, undelivered, store_problems } = fleet;
     const connections = [
@@ -42,7 +56,10 @@ export function health(root) {
     );
     const own = [
       row(say("store"), tag(store, store_problems.length ? "bad" : "good"), store_problems.join(" ")),
-      row(say("sandbox"), tag(sandbox, ["none", "off"].includes(sandbox) ? "warning" : "good")),
+      row(
+        say("sandbox"),
+        tag(say(`sandbox_${sandbox}`).replace(/^sandbox_/, ""), ["none", "off"].includes(sandbox) ? "warning" : "good"),
+      ),
       row(say("projects"), projects.join(", ") || "–"),
       row(say("turns"), running_turns.length),
       row(say("version"), version),
@@ -59,5 +76,6 @@ export function health(root) {
         h("ul", "card rows", own),
       ),
     );
+    if (!listed.firstChild) listed.append(await services());
   };
 }

@@ -1,29 +1,29 @@
 // The room: its cards, and the box to write in.
 
-import { get, post, request } from "../api.js";
-import { h, icon, markdown, show } from "../dom.js";
-import { avatar, button, commands, complain, lookOf, nothing, time } from "../parts.js";
+import { get } from "../api.js";
+import { composer } from "../composer.js";
+import { h, markdown, show } from "../dom.js";
+import { file } from "../files.js";
+import { loader, pager, searchBox } from "../lists.js";
+import { avatar, button, commands, lookOf, nothing, time } from "../parts.js";
 import { say } from "../words.js";
-import { modelForm, projectForm } from "./first-run.js";
+import { modelForm, projectForm } from "./settings.js";
 
-/** @import { Overview, Post, Upload, View } from "../types.d.ts" */
+/** @import { Overview, Page, Post, Posts, View } from "../types.d.ts" */
 
-const NEAR_THE_END = 120;
-/** What was typed outlasts a visit to another view. */
-let draft = "";
-
-/** @param {Upload} file */
-function download({ key, name }) {
-  return button(`📎 ${name}`, async () => {
-    const href = URL.createObjectURL(await (await request(`files/${key}`)).blob());
-    h("a", { href, download: name }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 10_000);
-  });
-}
+const NEAR_THE_END = 60;
+/** The gateway cuts a message at 32,000 characters. */
+const MAX_MESSAGE_LENGTH = 30_000;
 
 /** @param {Post} posted @param {(number: number, name: string) => void} answer */
 function card({ number, at, content: { layout, text, files = [], frame, body = [] } }, answer) {
-  const attached = files.length > 0 && h("div", "actions", files.map(download));
+  const attached =
+    files.length > 0 &&
+    h(
+      "div",
+      "actions",
+      files.map(({ key, name }) => file(`files/${key}`, name)),
+    );
   if (layout === "person")
     return h("article", { className: "mine", ariaLabel: say("you") }, h("div", "bubble", text, attached), time(at));
   const { author = null, tone = null, note = null, buttons = [] } = frame ?? {};
@@ -46,7 +46,7 @@ function card({ number, at, content: { layout, text, files = [], frame, body = [
   );
   return h(
     "article",
-    `post ${layout} ${author?.color ?? `grey ${tone}`}`,
+    `post ${layout} ${author?.color ?? "grey"} ${author && tone === "success" ? "" : (tone ?? "")}`,
     avatar(author),
     h(
       "div",
@@ -57,103 +57,135 @@ function card({ number, at, content: { layout, text, files = [], frame, body = [
   );
 }
 
+/** Keeps the end of `content` in sight as it grows, unless the reader has scrolled up. @param {HTMLElement} scroller @param {HTMLElement} content */
+function follow(scroller, content) {
+  let isFollowing = true;
+  let lastTop = 0;
+  const toEnd = () => {
+    isFollowing = true;
+    scroller.scrollTop = scroller.scrollHeight;
+    lastTop = scroller.scrollTop;
+  };
+  scroller.onscroll = () => {
+    const isNearTheEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END;
+    isFollowing = isNearTheEnd || (isFollowing && scroller.scrollTop >= lastTop);
+    lastTop = scroller.scrollTop;
+  };
+  const watch = new ResizeObserver(() => isFollowing && content.querySelector("article") && toEnd());
+  watch.observe(content);
+  watch.observe(scroller);
+  return toEnd;
+}
+
+/** The search of the room's whole past. @param {(posted: Post) => Element} draw @param {(isOn: boolean) => void} onSwitch */
+function finder(draw, onSwitch) {
+  const [count, found] = [h("p", "faint"), h("div", "posts")];
+  const pages = pager(() => load());
+  const input = searchBox("search_room", () => {
+    pages.page = 0;
+    return load();
+  });
+  const element = h(
+    "div",
+    { className: "scroller", hidden: true },
+    h("div", "column list", count, pages.element, found),
+  );
+  /** @returns {Promise<Page<Post> | null>} */
+  const fetchFound = async () =>
+    input.value.trim() ? get("room/search", { search: input.value, page: pages.page }) : null;
+  const load = loader(fetchFound, (page) => {
+    element.hidden = !page;
+    onSwitch(Boolean(page));
+    if (!page) return;
+    count.textContent = say("found", page.total);
+    pages.update(page);
+    show(found, page.items, draw);
+  });
+  return { input, element };
+}
+
 /** @type {View} */
 export function room(root) {
   const [intro, posts, working] = [h("div", "intro"), h("div", { className: "posts", role: "log" }), h("p", "working")];
-  const scroller = h(
-    "div",
-    { className: "scroller", tabIndex: 0, ariaLabel: say("room") },
-    h("div", "column", intro, posts, working),
-  );
-  const input = h("textarea", { rows: 1, value: draft, placeholder: say("placeholder"), ariaLabel: say("message") });
-  const [team, pending, picker] = [
-    h("div", "team"),
-    h("div", "team"),
-    h("input", { type: "file", multiple: true, hidden: true }),
-  ];
-  /** @type {{ label: string, file?: Upload, replyTo?: number }[]} */
-  let extras = [];
-  let key = Math.random().toString(36);
+  /** All that have been fetched, by their numbers. @type {Map<number, Post>} */
+  const known = new Map();
+  /** The number below which there are further posts. @type {number | null | undefined} */
+  let earlier;
 
-  /** @param {typeof extras} all */
-  const setExtras = (all) => {
-    extras = all;
-    show(pending, extras, (extra) =>
-      button(`${extra.label} ✕`, async () => setExtras(extras.filter((other) => other.label !== extra.label)), "chip"),
+  /** @param {Post} posted */
+  const draw = (posted) =>
+    card(posted, (number, name) => {
+      box.draft.change({ reply: { number, name } });
+      box.input.focus();
+    });
+  /** @param {Post[]} page */
+  const add = (page) => {
+    for (const posted of page) known.set(posted.number, posted);
+    show(
+      posts,
+      [...known.values()].sort((a, b) => a.number - b.number),
+      draw,
     );
+    more.hidden = !earlier;
   };
-  const send = async () => {
-    const [text, files] = [input.value.trim(), extras.flatMap((extra) => extra.file ?? [])];
-    if (!text && files.length === 0) return;
-    // The key stays until it has arrived, so that sending again after an error says it once.
-    await post("room", { text, files, key, reply_to: extras.find((extra) => extra.replyTo)?.replyTo });
-    key = Math.random().toString(36);
-    if (input.value.trim() === text) draft = input.value = "";
-    setExtras([]);
-    scroller.scrollTop = scroller.scrollHeight;
+  const showEarlier = async () => {
+    const page = /** @type {Posts} */ (await get("room", { before: earlier ?? 0 }));
+    const below = scroller.scrollHeight - scroller.scrollTop;
+    earlier = page.earlier;
+    add(page.items);
+    scroller.scrollTop = scroller.scrollHeight - below;
   };
-  /** @param {Iterable<File>} files */
-  const attach = async (files) => {
-    for (const body of files) {
-      const stored = await (await request("files", { method: "POST", body })).json();
-      setExtras([...extras, { label: `📎 ${body.name}`, file: { key: stored, name: body.name } }]);
-    }
-    picker.value = "";
-  };
-  /** @param {number} replyTo @param {string} name */
-  const answer = (replyTo, name) => {
-    setExtras([...extras.filter((extra) => extra.file), { label: say("replying", name), replyTo }]);
-    input.focus();
-  };
+  const more = Object.assign(button(say("earlier"), showEarlier, "quiet earlier"), { hidden: true });
+
+  const offered = h("div", "offered");
+  const content = h("div", "column", intro, offered, more, posts, working);
+  const scroller = h("div", { className: "scroller", tabIndex: 0, ariaLabel: say("room") }, content);
+  const toEnd = follow(scroller, content);
+  const search = finder(draw, (isOn) => {
+    scroller.hidden = isOn;
+  });
+  const box = composer({
+    name: "room",
+    hint: "placeholder",
+    label: "message",
+    maxLength: MAX_MESSAGE_LENGTH,
+    onSent: toEnd,
+  });
+  box.takeDrops(root);
   /** @param {string} bot */
   const mention = async (bot) => {
+    const { input, draft } = box;
     input.setRangeText(`@${bot} `, input.selectionStart, input.selectionEnd, "end");
+    draft.change({ text: input.value });
     input.focus();
   };
 
-  const [clip, sender] = [
-    button(icon("M12 5v14M5 12h14"), async () => picker.click(), "quiet"),
-    button(icon("M12 19V5M6 11l6-6 6 6"), send, "primary"),
-  ];
-  clip.ariaLabel = clip.title = say("attach");
-  sender.ariaLabel = sender.title = say("send");
-  picker.onchange = () => attach([...(picker.files ?? [])]).catch(complain);
-  input.onpaste = (event) => attach([...(event.clipboardData?.files ?? [])]).catch(complain);
-  input.oninput = () => {
-    [draft, key] = [input.value, Math.random().toString(36)];
-  };
-  input.onkeydown = (event) => {
-    // Enter also picks a word in a Chinese input method. Safari reports that only by its key code.
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return;
-    event.preventDefault();
-    sender.click();
-  };
-  const offered = h("div", "offered");
-  const composer = h(
-    "div",
-    "composer column",
-    offered,
-    pending,
-    h("div", "box", input, h("div", "row", clip, team, sender)),
-    picker,
-  );
-  root.append(scroller, composer);
+  const above = h("div", "finder column", search.input);
+  const below = h("div", "composer column", box.element);
+  root.append(above, scroller, search.element, below);
   // On a phone this would cover the room with a keyboard.
-  if (matchMedia("(hover: hover)").matches) input.focus();
+  if (matchMedia("(hover: hover)").matches) box.input.focus();
 
   return async (overview) => {
-    const all = /** @type {Post[]} */ (await get("room"));
-    const follows =
-      scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END || !posts.firstChild;
-    composer.hidden = overview.providers !== null;
-    introduce(intro, overview, all.length === 0);
+    const latest = /** @type {Posts} */ (await get("room"));
+    // What was fetched before is of use only if no post lies between it and this page.
+    const start = latest.earlier ?? 0;
+    const isJoined = [...known.keys()].some((number) => number >= start);
+    if (!isJoined) earlier = latest.earlier;
+    for (const number of known.keys()) if (number >= start || !isJoined) known.delete(number);
+    add(latest.items);
+
+    below.hidden = overview.providers !== null;
+    above.hidden = known.size === 0;
+    introduce(intro, overview, known.size === 0);
     const { offer } = overview;
-    show(offered, offer && sessionStorage.getItem("botfleet.declined") !== offer.path ? [offer] : [], projectForm);
-    show(posts, all, (posted) => card(posted, answer));
-    show(team, overview.team, (bot) => button(`@${bot}`, () => mention(bot), `chip ${lookOf(overview, bot).color}`));
+    const isOffered = offer && !overview.providers && sessionStorage.getItem("botfleet.declined") !== offer.path;
+    show(offered, isOffered ? [offer] : [], projectForm);
+    show(box.tools, overview.team, (bot) =>
+      button(`@${bot}`, () => mention(bot), `chip ${lookOf(overview, bot).color}`),
+    );
     const busy = [...new Set(overview.fleet.running_turns)].map((bot) => lookOf(overview, bot).title);
     working.textContent = busy.length ? say("typing", busy.join(", ")) : "";
-    if (follows && all.length > 0) scroller.scrollTop = scroller.scrollHeight;
   };
 }
 

@@ -2,7 +2,8 @@
 
 import { get, press } from "../api.js";
 import { code, h, show, ticked } from "../dom.js";
-import { avatar, button, lookOf, tag } from "../parts.js";
+import { forgetDrafts, kept } from "../drafts.js";
+import { avatar, button, field, form, lookOf, tag } from "../parts.js";
 import { careful } from "../settling.js";
 import { say } from "../words.js";
 
@@ -82,11 +83,36 @@ function card(overview, routine) {
   );
 }
 
+/** @param {Overview} overview */
+function newRoutineForm(overview) {
+  const bot = h(
+    "select",
+    "",
+    overview.team.map((id) => h("option", { value: id }, lookOf(overview, id).title)),
+  );
+  const schedule = kept(
+    "routine.schedule",
+    h("input", { placeholder: say("schedule_example"), required: true, pattern: "[^\\|]+" }),
+  );
+  const prompt = kept("routine.prompt", h("textarea", { rows: 3, required: true }));
+  const fields = [field("who", bot), field("schedule", schedule), field("what_to_do", prompt)];
+  const element = h("details", { className: "fold", open: Boolean(schedule.value || prompt.value) });
+  const save = async () => {
+    await press(`/routine add @${bot.value} ${schedule.value} | ${prompt.value}`);
+    forgetDrafts("routine.");
+    element.replaceWith(newRoutineForm(overview));
+  };
+  element.append(h("summary", "", say("add_routine")), form(fields, "save", save));
+  return element;
+}
+
 /** @type {View} */
 export function routines(root) {
   const [hint, list] = [h("p", "column faint"), h("div", "column list")];
-  root.append(hint, list);
+  const adding = h("div", "column");
+  root.append(hint, list, adding);
   return async (overview) => {
+    if (!adding.firstChild) adding.append(newRoutineForm(overview));
     const { routines, zone } = /** @type {{ routines: Routine[], zone: string }} */ (await get("routines"));
     show(hint, [zone], () => h("span", "", ticked(say("routines_hint", zone))));
     show(list, routines, (routine) => card(overview, routine));

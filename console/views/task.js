@@ -1,75 +1,22 @@
-// One task: where it is, its timeline with diffs and evidence, and its findings.
+// One task: what it needs and what it has made, and then its timeline with the evidence.
 
-import { get, press } from "../api.js";
+import { get } from "../api.js";
+import { composer } from "../composer.js";
 import { code, h, markdown, show, ticked } from "../dom.js";
-import { avatar, button, commands, compact, complain, lookOf, stateOf, tag, time } from "../parts.js";
-import { say } from "../words.js";
-import { commandLine } from "./board.js";
+import { file } from "../files.js";
+import { approval, asking, avatar, button, commands, compact, finding, lookOf, stateOf, tag, time } from "../parts.js";
+import { careful } from "../settling.js";
+import { say, sayNote } from "../words.js";
 import { flow } from "./flow.js";
 
-/** @import { Check, Detail, Finding, Moment, Overview, Task, View } from "../types.d.ts" */
+/** @import { Block, Check, Detail, Moment, Overview, Task, View } from "../types.d.ts" */
 
 const ENDED = ["done", "unverified", "cancelled"];
-
-/** @param {string} patch */
-function files(patch) {
-  return patch
-    .split(/^diff --git /m)
-    .slice(1)
-    .map((file) => {
-      const [header, ...lines] = file.trimEnd().split("\n");
-      const shown = lines.slice(
-        Math.max(
-          lines.findIndex((line) => line.startsWith("@@")),
-          0,
-        ),
-      );
-      const kinds = /** @type {Record<string, string>} */ ({ "+": "added", "-": "removed", "@": "hunk" });
-      const count = (/** @type {string} */ sign) => shown.filter((line) => line.startsWith(sign)).length;
-      const name = h(
-        "header",
-        "",
-        h("b", "", header.split(" b/").at(-1)),
-        h("span", "plus", `+${count("+")}`),
-        h("span", "minus", `−${count("-")}`),
-      );
-      return h(
-        "div",
-        "file",
-        name,
-        h(
-          "pre",
-          { tabIndex: 0 },
-          shown.map((line) => h("span", kinds[line[0]], `${line}\n`)),
-        ),
-      );
-    });
-}
-
-/** It is fetched when it is first opened. @param {string} id @param {string} commit */
-function diff(id, commit) {
-  const element = h(
-    "details",
-    "fold diff",
-    h("summary", "", h("span", "grows", say("diff")), h("code", "", commit.slice(0, 10))),
-  );
-  element.ontoggle = async () => {
-    if (!element.open || element.children.length > 1) return;
-    try {
-      const { patch, is_cut } = /** @type {{ patch: string, is_cut: boolean }} */ (
-        await get(`tasks/${id}/diffs/${commit}`)
-      );
-      element.append(h("div", "", files(patch), is_cut && h("p", "faint", say("diff_cut"))));
-    } catch (error) {
-      complain(error);
-    }
-  };
-  return element;
-}
+const MAX_COMMENT_LENGTH = 3500;
 
 /** @param {Check} check */
 function evidence({ command, commit, exit, millis, output }) {
-  const outcome = tag(exit === null ? say("killed") : `exit ${exit}`, exit === 0 ? "good" : "bad");
+  const outcome = tag(exit === null ? say("killed") : say("exit", exit), exit === 0 ? "good" : "bad");
   const summary = h(
     "summary",
     "",
@@ -80,14 +27,22 @@ function evidence({ command, commit, exit, millis, output }) {
   return h("details", { className: "fold", open: exit !== 0 }, summary, code(output || say("no_output")));
 }
 
+/** @param {Block} block @returns {Block} */
+function translated(block) {
+  if (block.kind !== "paragraph" || block.of.some(({ kind }) => kind !== "text")) return block;
+  return { kind: "paragraph", of: [{ kind: "text", of: sayNote(block.of.map(({ of }) => of).join("")) }] };
+}
+
 /** @param {Moment} moment @param {string} id @param {Overview} overview */
-function entry({ at, kind, by, is_good, words, lists, checks, commit, labels, document, debate }, id, overview) {
+function entry({ at, kind, by, is_good, words, lists, flags, checks, commit, labels, document, debate }, id, overview) {
   const look = by ? lookOf(overview, by) : null;
   const verdict =
     is_good !== null &&
     !["merged", "blocked"].includes(kind) &&
     tag(say(is_good ? "yes" : "no"), is_good ? "good" : "bad");
-  const listed = lists.map(([label, items]) =>
+  const flagged = Map.groupBy(flags, (flag) => flag.kind);
+  const places = new Map([...flagged].map(([label, found]) => [label, found.map((flag) => flag.place)]));
+  const listed = [...lists, ...places].map(([label, items]) =>
     h(
       "div",
       "listed",
@@ -108,7 +63,7 @@ function entry({ at, kind, by, is_good, words, lists, checks, commit, labels, do
       "div",
       "said",
       header,
-      markdown(words),
+      markdown(kind === "note" ? words.map(translated) : words),
       debate !== null && h("a", { href: `#/debates/${debate}` }, say("open_debate")),
       listed,
       document && h("details", "fold", h("summary", "", h("span", "grows", say("document"))), markdown(document)),
@@ -119,99 +74,136 @@ function entry({ at, kind, by, is_good, words, lists, checks, commit, labels, do
           labels.map((label) => tag(label)),
         ),
       checks.map(evidence),
-      commit && diff(id, commit),
+      commit &&
+        h(
+          "a",
+          { className: "diff", href: `#/board/${id}/changes/${commit}` },
+          say("diff"),
+          " ",
+          h("code", "", commit.slice(0, 10)),
+        ),
     ),
   );
 }
 
-/** @param {Finding} finding */
-function flaw({ id, severity, title, evidence, rebuttal, closed }) {
-  const state = typeof closed === "object" ? (closed ? "dismissed" : "open") : closed;
-  const tone = severity <= "P1" ? "bad" : severity === "P2" ? "warning" : "";
-  const answers = [rebuttal, typeof closed === "object" && closed?.dismissed].map(
-    (text) => text && h("blockquote", "", text),
-  );
+/** @param {Pick<Task, "id" | "state" | "merged" | "paused" | "pull_request" | "is_reverted">} task */
+function actions({ id, state, merged, paused, pull_request, is_reverted }) {
+  const act = (/** @type {string} */ name, label = name) => ({ label: say(label), command: `/${name} ${id}` });
+  const buttons = [];
+  if (paused && !ENDED.includes(state)) buttons.push(act("continue", "unblock"));
+  if (state === "backlog") buttons.push(act("retry", "start"));
+  if (["blocked", "cancelled"].includes(state)) buttons.push(act("retry"));
   return h(
     "div",
-    "card finding",
-    h(
-      "header",
-      "",
-      tag(severity, tone),
-      h("span", "faint grows", id),
-      tag(say(state), state === "resolved" ? "good" : ""),
-    ),
-    h("b", "", title),
-    h("p", "", ticked(evidence)),
-    answers,
+    "actions",
+    commands(buttons),
+    state === "in_review" && asking("merge", say("merge_sure"), `/merge ${id} ${pull_request?.head}`),
+    merged && !is_reverted && asking("revert", say("revert_sure"), `/revert ${id}`),
+    !ENDED.includes(state) && asking("cancel_task", say("cancel_sure", id), `/cancel ${id}`),
   );
 }
 
-/** @param {Pick<Task, "id" | "state" | "merged" | "paused" | "pull_request">} task */
-function steering({ id, state, merged, paused, pull_request }) {
-  const act = (/** @type {string} */ name, label = name) => ({ label: say(label), command: `/${name} ${id}` });
-  if (merged)
-    return h(
-      "div",
-      "actions",
-      button(say("revert"), async () => confirm(say("revert_sure")) && press(`/revert ${id}`)),
-    );
-  if (ENDED.includes(state)) return h("div", "", commands(state === "cancelled" ? [act("retry")] : []));
-  const line =
-    state === "blocked"
-      ? commandLine(`/unblock ${id}`, "answer_hint", "unblock", false)
-      : commandLine(`/comment ${id}`, "add_hint", "add");
-  const restart = state === "backlog" ? [act("retry", "start")] : state === "blocked" ? [act("retry")] : [];
-  const others = commands([...(paused ? [act("continue", "unblock")] : []), ...restart, act("cancel")]);
-  const merge = async () => confirm(say("merge_sure")) && press(`/merge ${id} ${pull_request?.head}`);
-  if (others && state === "in_review") others.prepend(button(say("merge"), merge));
-  return h("div", "", line, others);
-}
-
-/** @param {Pick<Detail, "task" | "stages">} detail */
-function heading({ task, stages }) {
-  const cost = task.cost > 0 && task.cost.toFixed(2);
-  const facts = [
-    task.workflow,
-    task.project,
-    task.merged?.slice(0, 10) ?? task.branch,
-    say("tokens", compact(task.tokens)),
-    cost,
-  ];
-  const { pull_request, reviews } = task;
-  const link = pull_request?.url ?? (reviews?.match(/^https?:/) ? reviews : null);
-  const linkText = pull_request ? say(`pull_request_${pull_request.state}`, pull_request.number) : link;
-  const isUnderWay = !ENDED.includes(task.state) && task.state !== "backlog";
+/** @param {Pick<Task, "id" | "title" | "state" | "workflow" | "project" | "tokens" | "cost">} task */
+function heading(task) {
+  const cost = task.cost > 0 && `${say("unit_cost")} ${task.cost.toFixed(2)}`;
+  const facts = [task.workflow, task.project, say("tokens", compact(task.tokens)), cost];
   return h(
     "div",
     "",
     h("h2", "", h("span", "faint", `#${task.id}`), task.title, stateOf(task)),
     h("p", "faint", facts.filter(Boolean).join(" · ")),
-    link && h("p", "", h("a", { href: link, target: "_blank", rel: "noreferrer" }, linkText)),
-    flow(stages, isUnderWay ? task.stage : null),
+  );
+}
+
+/** Why it does not go on by itself, if it does not. @param {Detail} detail @returns {string[][]} */
+function obstacles({ task, block }) {
+  const found = task.troubles.map(({ kind, detail }) => [say(kind, detail ?? ""), ""]);
+  if (ENDED.includes(task.state)) return found;
+  if (task.block) found.push([block ?? "", task.block.detail]);
+  if (task.paused) found.push([say(`paused_${task.paused}`), ""]);
+  return found;
+}
+
+/** @param {Pick<Task, "id" | "pull_request" | "reviews" | "merged" | "branch" | "base"> & Pick<Detail, "proof" | "files" | "has_change">} made */
+function results({ id, pull_request, reviews, merged, branch, base, proof, files, has_change }) {
+  const link = pull_request?.url ?? (reviews?.match(/^https?:/) ? reviews : null);
+  const linkText = pull_request ? say(`pull_request_${pull_request.state}`, pull_request.number) : link;
+  const where = merged ? say("merged_as", base ?? "", merged.slice(0, 10)) : branch && say("on_branch", branch);
+  const downloads = files.map((name, position) => file(`tasks/${id}/files/${position}`, name));
+  const links = [
+    has_change && h("a", { href: `#/board/${id}/changes` }, say("review_change")),
+    link && h("a", { href: link, target: "_blank", rel: "noreferrer" }, linkText),
+  ].filter(Boolean);
+  return h(
+    "section",
+    "card made",
+    where && h("p", "", ticked(where)),
+    proof.trim() && h("p", "note faint", proof.trim()),
+    links.length > 0 && h("div", "actions", links),
+    downloads.length > 0 && h("div", "actions", downloads),
+  );
+}
+
+/** @param {Detail["related"][number]} other */
+function relative({ relation, id, title, state }) {
+  return h(
+    "a",
+    { className: "card relative", href: `#/board/${id}` },
+    h("span", "faint", say(relation)),
+    h("span", "grows", `#${id} ${title}`),
+    stateOf({ state }),
   );
 }
 
 /** @type {View} */
 export function task(root, id) {
-  const [head, timeline, request, steer, findings] = [
-    h("div", "head"),
-    h("ol", "timeline"),
-    h("p", "request"),
-    h("div"),
-    h("div", "list"),
-  ];
-  const side = h("aside", "", h("h3", "", say("request")), request, steer, h("h3", "", say("findings")), findings);
-  root.append(head, h("div", "split", h("section", "", h("h3", "", say("timeline")), timeline), side));
+  const [head, diagram, buttons, made] = [h("div", "head"), h("div"), h("div"), h("div")];
+  const [blocks, approvals, related, findings] = [1, 2, 3, 4].map(() => h("div", "list"));
+  const [timeline, request] = [h("ol", "timeline"), h("p", "request")];
+
+  // Enter always adds to the order. Only a button of its own lets a blocked task go on.
+  const comment = composer({
+    name: `task.${id}`,
+    hint: "add_hint",
+    label: "add_hint",
+    submit: "add",
+    command: `/comment ${id}`,
+    maxLength: MAX_COMMENT_LENGTH,
+  });
+  comment.takeDrops(root);
+  const goOn = () => careful(button(say("answer_and_go_on"), () => comment.send(`/unblock ${id}`), "primary"));
+
+  const needs = h("div", "needs", blocks, approvals, related, comment.element, buttons);
+  const side = h("aside", "", h("h3", "", say("request")), request, h("h3", "", say("findings")), findings);
+  const history = h("section", "", h("h3", "", say("timeline")), timeline);
+  root.append(head, diagram, h("div", "standing", needs, made), h("div", "split", history, side));
+
   return async (overview) => {
     const detail = /** @type {Detail} */ (await get(`tasks/${Number(id)}`));
-    const { state, merged, paused, pull_request } = detail.task;
-    request.textContent = detail.task.request;
-    show(head, [{ task: detail.task, stages: detail.stages }], heading);
+    const { task, stages, proof, files, has_change } = detail;
+    const { state, merged, paused, pull_request, is_reverted, reviews, branch, base } = task;
+    const hasEnded = ENDED.includes(state);
+
+    request.textContent = task.request;
+    show(head, [task], heading);
+    const current = hasEnded || state === "backlog" ? null : task.stage;
+    show(diagram, [[stages, current]], () => flow(stages, current));
+    show(blocks, obstacles(detail), ([reason, more]) =>
+      h("div", "card obstacle", h("p", "", reason), more && code(more)),
+    );
+    show(approvals, detail.approvals, (one) => approval(one, overview));
+    show(related, detail.related, relative);
+
+    // What was typed stays in sight, even if the task has ended meanwhile.
+    const { text, files: attached } = comment.draft;
+    comment.element.hidden = hasEnded && !text && attached.length === 0;
+    show(comment.tools, state === "blocked" ? [state] : [], goOn);
+    show(buttons, [{ id: task.id, state, merged, paused, pull_request, is_reverted }], actions);
+
+    show(made, [{ id: task.id, pull_request, reviews, merged, branch, base, proof, files, has_change }], results);
     show(timeline, detail.timeline, (moment) => entry(moment, id, overview));
-    show(steer, [{ id: detail.task.id, state, merged, paused, pull_request }], steering);
-    show(findings, detail.findings.length ? detail.findings : [null], (finding) =>
-      finding ? flaw(finding) : h("p", "faint", say("no_findings")),
+    show(findings, detail.findings.length ? detail.findings : [null], (flaw) =>
+      flaw ? finding(flaw) : h("p", "faint", say("no_findings")),
     );
   };
 }

@@ -44,6 +44,7 @@ impl<'a> AgentBuilder<'a> {
             profile: profile.ok_or(Failure::NoProfile)?.clone(),
             name: context.bot.to_string(),
             depth: 0,
+            spender: context.bot.clone(),
         };
         let mut transaction = services.store.begin();
         let room = room_of_work(&mut transaction, config, &context.place, &context.bot).await?;

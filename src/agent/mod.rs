@@ -42,7 +42,7 @@ pub use self::outcome::{Failure, Interruption, Reply, RunError, RunResult, Speec
 pub use self::reply_text::PASS;
 pub use self::services::{Notice, Notifier, Services};
 use self::tool::{AgentMode, Tool, ToolEffect};
-use crate::config::{Credentials, Model, PersonId, Profile, Room, Runtime};
+use crate::config::{BotId, Credentials, Model, PersonId, Profile, Room, Runtime};
 use crate::host::workspace::Workspace;
 use crate::model::{Message, ToolCall};
 use crate::store::{self, Transaction, retry_on_conflict};
@@ -80,6 +80,8 @@ pub struct Identity {
     pub name: String,
     /// 0 for the bot itself, 1 for its sub-agents, and so on.
     pub depth: u8,
+    /// Whom the ledger names for its model calls.
+    pub spender: BotId,
 }
 
 /// What does an agent's thinking.
@@ -141,6 +143,7 @@ impl Identity {
             profile: self.profile.clone(),
             name: format!("{}/{name}", self.name),
             depth: self.depth + 1,
+            spender: self.spender.clone(),
         }
     }
 

@@ -50,7 +50,10 @@ impl Agent<'_> {
         output: Output,
     ) -> RunResult<Result<Completion, model::Error>> {
         self.check_budget().await?;
-        let metered_call = self.context.meter.start_call(request);
+        let metered_call = self
+            .context
+            .meter
+            .start_call(&self.identity.spender, request);
         let on_delta = |delta: Delta| {
             metered_call.observe(&delta);
             let mut progress = lock(&self.context.progress);

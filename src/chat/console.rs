@@ -4,6 +4,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -26,7 +27,7 @@ const SENT_NUMBERS: Collection<u64> = Collection::new("web-sent:");
 
 const MESSAGE_TTL: Duration = DAY.saturating_mul(30);
 const IDEMPOTENCY_TTL: Duration = DAY.saturating_mul(2);
-const MAX_MESSAGES_SHOWN: u64 = 200;
+const PAGE_SIZE: u64 = 50;
 
 /// A message in the console's room.
 #[derive(Serialize, Deserialize)]
@@ -73,15 +74,46 @@ impl ConsoleChannel {
         }
     }
 
-    /// The latest messages, the oldest first.
-    pub async fn recent_messages(&self) -> store::Result<Vec<ConsoleMessage>> {
-        let last = self.store.get(&LAST_NUMBER).await?.unwrap_or(0);
-        let after = message_key(last.saturating_sub(MAX_MESSAGES_SHOWN));
-        let page = self
-            .store
-            .list(&MESSAGES, after.as_str(), MAX_MESSAGES_SHOWN as usize)
-            .await?;
-        Ok(page.into_iter().map(|(_, message)| message).collect())
+    /// A page of the messages below the number `before`, or of the latest, the oldest first. Also
+    /// returns the `before` of the page ahead of it, if there is one.
+    pub async fn messages_before(
+        &self,
+        before: Option<u64>,
+    ) -> store::Result<(Vec<ConsoleMessage>, Option<u64>)> {
+        let end = match before {
+            Some(number) => number,
+            None => self.store.get(&LAST_NUMBER).await?.unwrap_or(0) + 1,
+        };
+        let start = end.saturating_sub(PAGE_SIZE).max(1);
+        let after = message_key(start - 1);
+        let size = PAGE_SIZE as usize;
+        let page = self.store.list(&MESSAGES, after.as_str(), size).await?;
+        let mut messages: Vec<_> = page.into_iter().map(|(_, message)| message).collect();
+        messages.retain(|message| message.number < end);
+
+        let oldest = self.store.list(&MESSAGES, "", 1).await?.pop();
+        let has_earlier = oldest.is_some_and(|(_, oldest)| oldest.number < start);
+        Ok((messages, has_earlier.then_some(start)))
+    }
+
+    pub async fn message(&self, number: u64) -> store::Result<Option<ConsoleMessage>> {
+        self.store.get(&message_key(number)).await
+    }
+
+    /// The numbers of the messages whose content `is_wanted`, the oldest first.
+    pub async fn find_messages(
+        &self,
+        is_wanted: impl Fn(&Value) -> bool,
+    ) -> store::Result<Vec<u64>> {
+        let collection = MESSAGES;
+        let mut messages = self.store.each(&collection);
+        let mut numbers = Vec::new();
+        while let Some((_, message)) = messages.try_next().await? {
+            if is_wanted(&message.content) {
+                numbers.push(message.number);
+            }
+        }
+        Ok(numbers)
     }
 
     /// Adds a message, only once for each `idempotency_key`, and returns its number.

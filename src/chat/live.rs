@@ -13,6 +13,7 @@ use super::connection::Connection;
 use super::{Card, Chats, LiveMessage, MessageId, Place, QuotableMessage, outbox};
 use crate::base::lock;
 use crate::base::time::{DAY, MINUTE, Timestamp};
+use crate::config::ChatId;
 use crate::store::{Collection, Commit, Key, Lease, Result, Store, retry_while_unavailable};
 
 /// The live card of each running turn.
@@ -23,6 +24,8 @@ const FIRST_SHOWN_AFTER: Duration = Duration::from_millis(1500);
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const MIN_UPDATE_INTERVAL: Duration = Duration::from_secs(3);
 const MAX_UPDATE_INTERVAL: Duration = MINUTE;
+/// The console has no quota, so its text can flow.
+const CONSOLE_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Sends and updates the live card of one turn.
 pub struct LiveCard<'a> {
@@ -69,12 +72,17 @@ impl LiveCard<'_> {
     ) -> Result<Option<LiveMessage>> {
         let key = self.key();
         let mut live = retry_while_unavailable(|| chats.store.get(&key)).await?;
+        let is_console = self.place.chat == ChatId::console();
         let mut wait = FIRST_SHOWN_AFTER;
         let mut updates = 0;
         let mut shown = None;
         let mut min_wait = wait;
         let mut known_alarm = None;
         loop {
+            if is_console {
+                wait = CONSOLE_INTERVAL;
+                min_wait = CONSOLE_INTERVAL;
+            }
             let due = sleep_unless_alarmed(min_wait, wait, || alarm() > known_alarm);
             if done.run_until_cancelled(due).await.is_none() {
                 break;

@@ -221,7 +221,7 @@ impl Context<'_> {
         let bots = self.profiles.check_names(source, key, &names)?;
         let distinct: BTreeSet<_> = bots.iter().collect();
         if !(1..=MAX_BOTS).contains(&bots.len()) || distinct.len() != bots.len() {
-            let fix = format!("list 1 to {MAX_BOTS} bots, each once, with the lead bot first");
+            let fix = format!("list 1 to {MAX_BOTS} bots, each once, with the coordinator first");
             return Err(source.error(key, fix));
         }
         Ok(bots)

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::ledger::{LedgerDay, Spender};
+use super::ledger::LedgerDay;
 use crate::base::time::{DAY, Timestamp};
 use crate::config::Config;
 use crate::store::{Commit, Key, Result, Store};
 
 /// The earliest moment whose day may still be stored.
 const LEDGER_START: Key<Timestamp> = Key::fixed("ledger-from");
-const PAGE_SIZE: u64 = 1000;
 
 /// Deletes the charges and counters of the days that had ended by `cutoff`.
 pub async fn forget_days_before(store: &Store, config: &Config, cutoff: Timestamp) -> Result<()> {
@@ -26,32 +25,19 @@ pub async fn forget_days_before(store: &Store, config: &Config, cutoff: Timestam
 }
 
 async fn delete_day(store: &Store, day: &LedgerDay, commit: &mut Commit) -> Result<()> {
-    // Counters cannot be listed, and the home may no longer have every bot and model. So their
-    // names are taken from the day's charges.
-    let log = day.log();
-    let mut names = BTreeSet::new();
-    for page in 0.. {
-        let charges = store
-            .entries(&log, page * PAGE_SIZE, (page + 1) * PAGE_SIZE)
-            .await?;
-        if charges.is_empty() {
-            break;
-        }
-        names.extend(
-            charges
-                .into_iter()
-                .map(|(_, charge)| (charge.bot, charge.model)),
-        );
-    }
-
-    let accounts = names
-        .iter()
-        .flat_map(|(bot, model)| [Spender::Bot(bot), Spender::Model(model)]);
-    for account in accounts.chain([Spender::Fleet]) {
+    // A store of format 1 also has counters by bot and by model. Counters cannot be listed, so
+    // their names are taken from the day's charges.
+    let mut prefixes = BTreeSet::from([String::new()]);
+    day.for_each_charge(store, |charge| {
+        prefixes.insert(format!("bot:{}:", charge.bot));
+        prefixes.insert(format!("model:{}:", charge.model));
+    })
+    .await?;
+    for prefix in prefixes {
         for unit in ["tokens", "cost", "cached"] {
-            commit.reset_counter(&day.counter(account, unit));
+            commit.reset_counter(&day.counter(&format!("{prefix}{unit}")));
         }
     }
-    commit.delete_log(&log);
+    commit.delete_log(&day.log());
     Ok(())
 }

@@ -1,43 +1,27 @@
-// What a new user does in the console. `tests/gateway/console.rs` runs it: node journey.js <link> <model's URL> <key>
+// What a new user does in the console, with the keyboard.
 
 import assert from "node:assert/strict";
-import { launch } from "./browser.js";
+import { given, link, play } from "./browser.js";
 
-const [link, modelUrl, key] = process.argv.slice(2);
+const [modelUrl, key] = given;
 /** The scripted model puts it in all that it says and writes. */
 const SCRIPT = "<img src=x onerror=alert(1)><script>alert(2)</script>";
 
-const browser = await launch();
-const page = await browser.newPage();
-page.setDefaultTimeout(40_000);
-/** @type {string[]} */
-const faults = [];
-page.on("pageerror", (error) => faults.push(error.message));
-page.on("dialog", (dialog) => faults.push(`a script ran: ${dialog.message()}`));
-page.on("console", (message) => /Content.Security|Trusted/i.test(message.text()) && faults.push(message.text()));
+await play(async ({ page, button, sees, says }) => {
+  page.on("dialog", (dialog) => assert.fail(`a script ran: ${dialog.message()}`));
+  /** @param {string} name */
+  const presses = (name) => button(name).press("Enter");
+  /** @param {string} name */
+  const goesTo = (name) => page.getByRole("navigation").getByRole("link", { name }).press("Enter");
+  /** @param {string} selector */
+  async function showsTheScriptAsText(selector) {
+    await page.locator(selector, { hasText: SCRIPT }).first().waitFor();
+    assert.equal(
+      await page.locator("main script, main img:not([src='logo.svg']), main a[href^='javascript']").count(),
+      0,
+    );
+  }
 
-/** @param {string | RegExp} text */
-const sees = (text) => page.getByText(text).first().waitFor();
-/** @param {string} name */
-const presses = (name) => page.getByRole("button", { name, exact: true }).first().press("Enter");
-/** @param {string} name */
-const goesTo = (name) => page.getByRole("navigation").getByRole("link", { name }).press("Enter");
-/** @param {string} text */
-async function says(text) {
-  await page.getByLabel("Message").fill(text);
-  await page.keyboard.press("Enter");
-  await page.locator(".mine", { hasText: text }).waitFor();
-}
-/** @param {string} selector */
-async function showsTheScriptAsText(selector) {
-  await page.locator(selector, { hasText: SCRIPT }).first().waitFor();
-  assert.equal(
-    await page.locator("main script, main img:not([src='logo.svg']), main a[href^='javascript']").count(),
-    0,
-  );
-}
-
-try {
   await page.goto(link.split("#")[0]);
   await sees("Sign in with a link");
   await page.goto(link);
@@ -86,15 +70,15 @@ try {
   await page.keyboard.press("Enter");
   await showsTheScriptAsText(".finished .ticket");
   await page.locator(".finished .ticket").press("Enter");
-  await page.locator(".diff summary").first().press("Enter");
-  await showsTheScriptAsText(".added");
   await sees("$ test -f page.html");
+  await page.locator(".diff").first().press("Enter");
+  await showsTheScriptAsText(".added");
 
   await goesTo("Room");
   await says(`/routine add every 2h | ${SCRIPT}`);
   await goesTo("Routines");
   await showsTheScriptAsText("h4");
-  const routine = page.locator(".routines .card").last();
+  const routine = page.locator(".routines article").last();
   await routine.getByRole("button", { name: "Run now" }).press("Enter");
   await routine.getByText("Reported").first().waitFor();
   await routine.getByRole("button", { name: "Pause" }).press("Enter");
@@ -123,9 +107,9 @@ try {
   await goesTo("Audit");
   await page.locator(".tag", { hasText: "allowed by web:lead" }).waitFor();
   await goesTo("Spend");
-  await page.locator(".legend li").nth(2).waitFor();
+  await page.locator("tbody tr").nth(2).waitFor();
   await presses("By model");
-  await page.locator(".legend", { hasText: "default" }).waitFor();
+  await page.locator("tbody", { hasText: "default" }).waitFor();
 
   await page.setViewportSize({ width: 360, height: 700 });
   for (const name of ["Board", "Debates", "Routines", "Bots", "Spend", "Audit", "Health", "Room"]) {
@@ -150,13 +134,8 @@ try {
   await presses("中文");
   await page.getByRole("button", { name: "恢复" }).waitFor();
 
-  const stranger = await (await browser.newContext()).newPage();
+  const stranger = await page.context().browser()?.newPage();
+  assert.ok(stranger);
   await stranger.goto(link);
   await stranger.getByText("Sign in with a link").waitFor();
-  assert.deepEqual(faults, []);
-} catch (error) {
-  console.error(faults, await page.locator("body").innerText());
-  throw error;
-} finally {
-  await browser.close();
-}
+});

@@ -27,23 +27,19 @@ try {
   await page.locator(".mine ~ .mine ~ .reply.green ~ .reply.purple").waitFor();
   await take("discussion");
   await take("audit", "#/audit", "tbody tr");
-  await take("routines", "#/routines", ".routines .card");
+  await take("routines", "#/routines", ".routines article");
   await take("health", "#/health", ".rows");
   await take("bots", "#/bots", ".chats a");
   await page.locator(".card.green .chats a").last().click();
   await take("chat", undefined, ".told");
-  await take("spend", "#/spend", ".bar");
+  await take("spend", "#/spend", "tbody progress");
   await page.locator(".top button.quiet").last().click();
   await take("task", "#/board/1", ".diff");
-  await page.locator(".diff summary").nth(1).click();
-  await page
-    .locator(".moment.review")
-    .first()
-    .evaluate((review) => review.scrollIntoView());
-  await take("diff", undefined, ".file");
+  await take("changes", "#/board/1/changes", ".lines .added");
   await page.setViewportSize({ width: 390, height: 800 });
   await take("phone-room", "#/room", ".post");
   await take("phone-task", "#/board/1", ".diff");
+  await take("phone-changes", "#/board/1/changes", ".lines .added");
 } finally {
   await browser.close();
   demo.kill();

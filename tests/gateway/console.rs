@@ -8,7 +8,8 @@ use tokio::process::Command;
 
 use crate::support::scripts::answer_by_cue;
 use crate::support::{
-    Ending, Fleet, MODEL_KEY, Model, Platform, Process, Reply, Request, TRIO, assert_has, client,
+    Ending, Fleet, MODEL_KEY, Model, Platform, Process, Reply, Request, TRIO, assert_has, browse,
+    client,
 };
 
 /// Markup that the console must show as text.
@@ -92,8 +93,8 @@ async fn the_api_needs_a_token_its_own_host_and_origin_and_a_small_body() {
         ),
         (
             client()
-                .post(format!("{base}/api/model"))
-                .json(&json!({"provider": "ollama"}))
+                .post(format!("{base}/api/models/default"))
+                .json(&json!({"base_url": "http://127.0.0.1:1/${BOTFLEET_MODEL_KEY}"}))
                 .bearer_auth(&token),
             400,
         ),
@@ -342,18 +343,7 @@ async fn a_new_user_in_a_real_browser() {
     let gateway = Process::spawn(botfleet(&home).current_dir(&project));
     let link = gateway.stdout.line(&["#code="]).await;
 
-    let journey = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/console/journey.js");
-    let browsed = Command::new("node")
-        .arg(journey)
-        .args([link.trim(), &model.url, MODEL_KEY])
-        .output()
-        .await
-        .unwrap();
-    assert!(
-        browsed.status.success(),
-        "{}",
-        String::from_utf8_lossy(&browsed.stderr)
-    );
+    browse("journey.js", &link, "desktop", &[&model.url, MODEL_KEY]).await;
 
     let page = std::fs::read_to_string(project.join("page.html")).unwrap();
     assert_eq!(page, HOSTILE_HTML);
@@ -386,7 +376,7 @@ async fn a_key_that_was_rejected_is_not_redacted() {
 
     for (key, status) in [("my-project-name", 400), (MODEL_KEY, 200)] {
         let settings = json!({"base_url": model.url, "model": "hermes", "key": key});
-        let response = post("model", settings).await.unwrap();
+        let response = post("models/default", settings).await.unwrap();
         assert_eq!(response.status(), status);
     }
     let message = json!({"text": format!("@hermes my-project-name {MODEL_KEY}")});

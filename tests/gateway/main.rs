@@ -36,6 +36,7 @@ mod hand_offs;
 mod hosts;
 mod import;
 mod layers;
+mod manual;
 mod mcp;
 mod messages;
 mod model;

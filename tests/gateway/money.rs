@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::scripts::{answer_by_cue, calling};
-use crate::support::{Fleet, MEMBER, Platform, Reply, Request, say};
+use crate::support::{Fleet, MEMBER, MODEL_KEY, Platform, Reply, Request, say};
 
 fn write_three_files() -> impl Fn(&Request) -> Reply {
     calling(["a", "b", "c"].map(|path| ("write_file", json!({"path": path, "content": path}))))
@@ -151,4 +151,20 @@ async fn a_stream_that_a_shutdown_drops_is_charged_too() {
     // The finished call alone would make 99 tokens.
     let reply = fleet.chat.ask("/usage", "By bot").await;
     assert!(!reply.shows("Today: 99 tokens"));
+}
+
+#[tokio::test]
+async fn a_model_that_is_renamed_keeps_what_it_has_spent() {
+    let mut fleet = Fleet::prepare(Platform::Feishu, answer_by_cue).await;
+    let url = &fleet.model.url;
+    fleet.home.append(&format!(
+        "[models.first]\nbase_url = '{url}'\nmodel = 'hermes'\napi_key = '{MODEL_KEY}'"
+    ));
+    fleet.connect().await;
+    fleet.chat.ask("/model <@hermes> first", "first").await;
+    fleet.chat.ask("<@hermes> ping-1", "pong-1").await;
+
+    fleet.home.replace("[models.first]", "[models.second]");
+    fleet.chat.ask("/reload", "Reloaded").await;
+    fleet.chat.ask("/usage", "first: 99").await;
 }

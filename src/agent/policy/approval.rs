@@ -64,7 +64,7 @@ pub enum ApprovalSubject {
 }
 
 impl ApprovalSubject {
-    fn task(&self) -> Option<TaskId> {
+    pub fn task(&self) -> Option<TaskId> {
         match self {
             Self::Task { task, .. } => *task,
             Self::Call(_) | Self::Memory(_) => None,

@@ -1,7 +1,7 @@
 //! `data/audit.log`: one line for each tool call's verdict, for people to read.
 
 use std::fs::{File, rename};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -16,7 +16,6 @@ use crate::config::ChatId;
 /// The log is rotated once it is larger.
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_ROTATED_FILES: u8 = 4;
-const MAX_TAIL_BYTES: u64 = 256 << 10;
 /// For the tool's name and for the verdict.
 const MAX_FIELD_CHARS: usize = 400;
 const MAX_DETAIL_CHARS: usize = 4000;
@@ -44,23 +43,22 @@ impl AuditLog {
         }
     }
 
-    /// The last lines of the log, in the order in which they were written.
-    pub fn tail(&self) -> io::Result<String> {
-        let mut file = match File::open(&*lock(&self.path)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(String::new()),
-            opened => opened?,
-        };
-        let start = file.metadata()?.len().saturating_sub(MAX_TAIL_BYTES);
-        file.seek(SeekFrom::Start(start))?;
-        let mut bytes = Vec::new();
-        file.take(MAX_TAIL_BYTES).read_to_end(&mut bytes)?;
-
-        let text = String::from_utf8_lossy(&bytes);
-        if start == 0 {
-            return Ok(text.into_owned());
+    /// Every line that is kept, the oldest first.
+    pub fn for_each_line(&self, mut visit: impl FnMut(&str)) -> io::Result<()> {
+        let path = lock(&self.path).clone();
+        let older = (1..=MAX_ROTATED_FILES)
+            .rev()
+            .map(|number| rotated(&path, number));
+        for file in older.chain([path.clone()]) {
+            let file = match File::open(file) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                opened => opened?,
+            };
+            for line in BufReader::new(file).split(b'\n') {
+                visit(&String::from_utf8_lossy(&line?));
+            }
         }
-        let (_partial_line, whole_lines) = text.split_once('\n').unwrap_or_default();
-        Ok(whole_lines.to_owned())
+        Ok(())
     }
 
     pub fn write(&self, zone: &TimeZone, record: &AuditRecord) -> io::Result<()> {
@@ -94,10 +92,13 @@ fn single_line(text: &str) -> String {
 
 /// Renames the log to `audit.log.1`, after moving each older file one number up.
 fn rotate(path: &Path) -> io::Result<()> {
-    let rotated = |number: u8| path.with_extension(format!("log.{number}"));
     for number in (1..MAX_ROTATED_FILES).rev() {
         // The older file may not exist yet.
-        let _ = rename(rotated(number), rotated(number + 1));
+        let _ = rename(rotated(path, number), rotated(path, number + 1));
     }
-    rename(path, rotated(1))
+    rename(path, rotated(path, 1))
+}
+
+fn rotated(path: &Path, number: u8) -> PathBuf {
+    path.with_extension(format!("log.{number}"))
 }

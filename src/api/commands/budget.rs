@@ -5,7 +5,7 @@ use crate::base::time::Timestamp;
 use crate::chat::{Card, Text};
 use crate::config::Spend;
 use crate::jobs::pause;
-use crate::model::ledger::{LedgerDay, Spender};
+use crate::model::ledger::LedgerDay;
 use crate::store::Result;
 
 /// In tokens or in money. More than this must be a typing mistake.
@@ -34,7 +34,7 @@ pub async fn run(context: &mut MessageContext<'_>, invocation: &Invocation) -> R
             .await?
     };
 
-    let spent = day.spent(store, Spender::Fleet).await?;
+    let spent = day.spent(store).await?;
     let midnight = now.next_midnight(&config.timezone);
     let text = Text::new("budget")
         .with("raised", !amount.is_empty())

@@ -7,7 +7,7 @@ use crate::chat::observed_delivery::ObservedDelivery;
 use crate::chat::outbox::Undelivered;
 use crate::chat::{Card, Text};
 use crate::config::Room;
-use crate::model::ledger::{LedgerDay, Spender};
+use crate::model::ledger::LedgerDay;
 use crate::store::Result;
 use crate::team::JOB_KINDS;
 
@@ -26,7 +26,7 @@ pub async fn run(context: &mut MessageContext<'_>, room: Option<&Room>) -> Resul
     }
     let undelivered = Undelivered::list(store, config, Some(&place.chat)).await?;
     let today = LedgerDay::of(Timestamp::now(), config);
-    let spent = today.spent(store, Spender::Fleet).await?;
+    let spent = today.spent(store).await?;
     let sandbox = services.sandbox.kind(config.harness.sandbox).await;
     let mut gateways = store.gateways().await?;
     if gateways.len() == 1 {

@@ -1,28 +1,35 @@
 //! The routes that list the debates, and show one with all its statements.
 
 use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use serde_json::{Value, json};
 
+use super::paging::{PageQuery, page_json};
 use super::{ApiError, ConsoleState, JsonResult};
 use crate::chat::markdown::to_tree;
 use crate::team::debate::index::DebateIndex;
 use crate::team::debate::markdown::DebateMarkdown;
 use crate::team::debate::{Debate, DebateEnding, DebateRecord, StatementContent};
 
-const MAX_LISTED_DEBATES: usize = 50;
+const PAGE_SIZE: usize = 20;
 
-pub(super) async fn list(State(console): ConsoleState) -> JsonResult {
+pub(super) async fn list(
+    State(console): ConsoleState,
+    Query(query): Query<PageQuery>,
+) -> JsonResult {
     let mut transaction = console.store().begin();
     let index = DebateIndex::read(&mut transaction).await?;
 
+    let total = index.count as usize;
+    let range = query.range(total, PAGE_SIZE);
     let mut summaries = Vec::new();
-    for number in (1..=index.count).rev().take(MAX_LISTED_DEBATES) {
+    for position in range.clone() {
+        let number = index.count - position as u64;
         if let Some(record) = DebateRecord::read(&mut transaction, number).await? {
             summaries.push(summary(&record, &index));
         }
     }
-    Ok(Json(summaries.into()))
+    Ok(Json(page_json(summaries, &range, total, PAGE_SIZE)))
 }
 
 pub(super) async fn show(State(console): ConsoleState, Path(number): Path<u64>) -> JsonResult {

@@ -3,23 +3,28 @@
 use std::cmp::Reverse;
 
 use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use serde_json::{Value, json};
 
+use super::paging::{PageQuery, page_json};
 use super::{ApiError, ConsoleState, JsonResult};
 use crate::agent::History;
 use crate::config::BotId;
 use crate::model::Message;
 
-const MAX_LISTED_HISTORIES: usize = 200;
+const PAGE_SIZE: usize = 60;
 
-pub(super) async fn list(State(console): ConsoleState) -> JsonResult {
+pub(super) async fn list(
+    State(console): ConsoleState,
+    Query(query): Query<PageQuery>,
+) -> JsonResult {
     let mut summaries = History::list(console.store()).await?;
-    summaries.retain(|summary| summary.messages > 0);
+    summaries.retain(|summary| summary.messages > 0 && query.matches(&summary.name));
     summaries.sort_by_key(|summary| Reverse(summary.saved_at));
 
+    let range = query.range(summaries.len(), PAGE_SIZE);
     let mut rows = Vec::new();
-    for summary in summaries.iter().take(MAX_LISTED_HISTORIES) {
+    for summary in &summaries[range.clone()] {
         let Some((conversation, bot)) = summary.name.rsplit_once(':') else {
             continue;
         };
@@ -31,7 +36,7 @@ pub(super) async fn list(State(console): ConsoleState) -> JsonResult {
             "messages": summary.messages,
         }));
     }
-    Ok(Json(rows.into()))
+    Ok(Json(page_json(rows, &range, summaries.len(), PAGE_SIZE)))
 }
 
 pub(super) async fn show(State(console): ConsoleState, Path(name): Path<String>) -> JsonResult {

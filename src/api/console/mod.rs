@@ -3,14 +3,17 @@
 
 mod assets;
 mod auth;
+mod board;
 pub mod control;
 mod debates;
+mod diffs;
 mod error;
-mod first_run;
 mod histories;
 mod metrics;
+mod models;
 mod pages;
-mod project_offer;
+mod paging;
+mod projects;
 mod reports;
 mod room;
 mod snapshot;
@@ -18,8 +21,8 @@ mod tasks;
 mod timeline;
 
 use std::net::SocketAddr;
-
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
 use axum::extract::{DefaultBodyLimit, State};
 use axum::middleware::from_fn_with_state;
@@ -29,13 +32,13 @@ use serde_json::Value;
 
 pub use self::auth::{Auth, SESSION_PREFIX};
 use self::error::ApiError;
-pub use self::project_offer::ProjectOffer;
 pub use self::room::ConsoleMessage;
 use crate::agent;
 use crate::api::inbox::Inbox;
 use crate::chat::{ConsoleChannel, MAX_FILE_BYTES};
 use crate::config::Env;
 use crate::store::Store;
+use crate::team::board::catalogue::Catalogue;
 
 /// The limit for any request but a file's upload.
 const MAX_BODY_BYTES: usize = 256 << 10;
@@ -49,7 +52,10 @@ pub struct Console {
     pub address: SocketAddr,
     pub env: Env,
     /// The repository in which the gateway was started, which is offered as the project.
-    pub offer: Option<ProjectOffer>,
+    pub offer: Option<PathBuf>,
+    /// What the running trial of a project's commands has done so far.
+    pub trial_progress: Mutex<Vec<String>>,
+    pub catalogue: tokio::sync::Mutex<Catalogue>,
     pub is_demo: bool,
 }
 
@@ -70,23 +76,30 @@ impl Console {
             .route("/api/spend", get(pages::spend))
             .route("/api/audit", get(pages::audit))
             .route("/api/room", get(room::list).post(room::post))
+            .route("/api/room/search", get(room::search))
             .route(
                 "/api/files",
                 post(room::upload).layer(DefaultBodyLimit::max(MAX_FILE_BYTES)),
             )
             .route("/api/files/{key}", get(room::download))
-            .route("/api/tasks", get(tasks::list))
+            .route("/api/tasks", get(board::list))
             .route("/api/tasks/{id}", get(tasks::show))
-            .route("/api/tasks/{id}/diffs/{commit}", get(tasks::diff))
+            .route("/api/tasks/{id}/files/{position}", get(tasks::download))
+            .route("/api/tasks/{id}/diffs/{commit}", get(diffs::list))
+            .route(
+                "/api/tasks/{id}/diffs/{commit}/{position}",
+                get(diffs::show),
+            )
             .route("/api/debates", get(debates::list))
             .route("/api/debates/{number}", get(debates::show))
             .route("/api/chats", get(histories::list))
             .route("/api/chats/{name}", get(histories::show))
-            .route("/api/model", post(first_run::set_model))
-            .route(
-                "/api/project",
-                post(project_offer::accept).get(project_offer::progress),
-            )
+            .route("/api/services", get(models::list))
+            .route("/api/models/{name}", post(models::change))
+            .route("/api/models/{name}/test", post(models::test_model))
+            .route("/api/forges/{name}/test", post(models::test_forge))
+            .route("/api/project", post(projects::add).get(projects::progress))
+            .route("/api/project/proposal", get(projects::propose_for))
             .route("/api/session", delete(auth::sign_out))
             .route(control::ROUTE, post(control::handle))
             .route_layer(from_fn_with_state(self.clone(), auth::require_token));

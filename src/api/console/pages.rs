@@ -3,18 +3,23 @@
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
+use jiff::civil::Date;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
+use super::paging::{PageQuery, page_json};
 use super::snapshot::Snapshot;
-use super::{ApiError, ConsoleState, JsonResult, first_run, project_offer};
+use super::{ApiError, ConsoleState, JsonResult, models, projects};
 use crate::agent::models::ModelChoices;
-use crate::agent::policy::approval;
+use crate::agent::policy::approval::{self, Approval};
+use crate::base::time::Timestamp;
 use crate::chat::settings::room_at;
 use crate::chat::{Chats, Place, Text};
 use crate::config::Config;
-use crate::model::usage;
+use crate::model::ledger::LedgerDay;
+use crate::model::usage::Breakdown;
 use crate::team::auditor::proposal;
 use crate::team::routine::RoutineTransaction;
 
@@ -22,8 +27,8 @@ use crate::team::routine::RoutineTransaction;
 const REFRESH_INTERVAL: Duration = Duration::from_secs(10);
 /// It is shorter on a shared store, because the other gateways' commits are not counted.
 const SHARED_STORE_REFRESH_INTERVAL: Duration = Duration::from_secs(2);
-const SPEND_DAYS: u32 = 30;
-const MAX_AUDIT_LINES: usize = 500;
+const MAX_SPEND_DAYS: usize = 731;
+const AUDIT_PAGE_SIZE: usize = 50;
 
 /// A long poll, which answers with the count of commits once that differs from `seen`.
 pub(super) async fn changes(State(console): ConsoleState, Path(seen): Path<u64>) -> Json<Value> {
@@ -53,6 +58,7 @@ pub(super) async fn overview(State(console): ConsoleState) -> JsonResult {
     Ok(Json(json!({
         "fleet": snapshot,
         "language": config.language.code(),
+        "date": LedgerDay::of(Timestamp::now(), &config).date(),
         "is_demo": console.is_demo,
         "bots": bots_json(&config, &choices),
         "team": room.as_ref().map(|room| &room.bots),
@@ -60,9 +66,9 @@ pub(super) async fn overview(State(console): ConsoleState) -> JsonResult {
         "store": if config.store.redis.is_some() { "Redis" } else { "SQLite" },
         "sandbox": sandbox,
         "servers": services.servers.health(),
-        "providers": config.models.is_unconfigured().then(first_run::providers),
+        "providers": config.models.is_unconfigured().then(models::providers),
         "claim": claim_command,
-        "offer": project_offer::describe(&console, &config),
+        "offer": projects::offer(&console, &config),
     })))
 }
 
@@ -88,15 +94,7 @@ pub(super) async fn approvals(State(console): ConsoleState) -> JsonResult {
 
     let mut rows = Vec::new();
     for approval in &approvals {
-        rows.push(json!({
-            "id": approval.id,
-            "bot": approval.bot,
-            "chat": approval.place().chat.to_string(),
-            "question": chats.render_text(&approval.question),
-            "shown": approval.detail,
-            "expires": approval.expires,
-            "buttons": buttons_json(chats, approval.buttons()),
-        }));
+        rows.push(approval_json(chats, approval));
     }
     for proposal in &proposals {
         rows.push(json!({
@@ -110,6 +108,18 @@ pub(super) async fn approvals(State(console): ConsoleState) -> JsonResult {
         }));
     }
     Ok(Json(rows.into()))
+}
+
+pub(super) fn approval_json(chats: &Chats, approval: &Approval) -> Value {
+    json!({
+        "id": approval.id,
+        "bot": approval.bot,
+        "chat": approval.place().chat.to_string(),
+        "question": chats.render_text(&approval.question),
+        "shown": approval.detail,
+        "expires": approval.expires,
+        "buttons": buttons_json(chats, approval.buttons()),
+    })
 }
 
 /// Each button is given as the key of its label's text, and its command.
@@ -132,18 +142,60 @@ pub(super) async fn routines(State(console): ConsoleState) -> JsonResult {
     ))
 }
 
-pub(super) async fn spend(State(console): ConsoleState) -> JsonResult {
-    let config = console.inbox.config.get();
-    let days = usage::recent_days(console.store(), &config, SPEND_DAYS).await?;
-    Ok(Json(json!(days)))
+/// Both days count.
+#[derive(Deserialize)]
+pub(super) struct DateRange {
+    from: String,
+    to: String,
 }
 
-/// The end of the audit log, newest first.
-pub(super) async fn audit(State(console): ConsoleState) -> JsonResult {
-    let audit_log = &console.agent_services.audit_log;
-    let tail = audit_log.tail().map_err(ApiError::bad_request)?;
-    let lines = tail.lines().rev().take(MAX_AUDIT_LINES);
-    Ok(Json(lines.filter_map(parse_audit_line).collect()))
+pub(super) async fn spend(
+    State(console): ConsoleState,
+    Query(range): Query<DateRange>,
+) -> JsonResult {
+    let bad_range = || ApiError::bad_request(MAX_SPEND_DAYS).named("bad_range");
+    let mut date: Date = range.from.parse().map_err(|_| bad_range())?;
+    let last: Date = range.to.parse().map_err(|_| bad_range())?;
+
+    let mut days = Vec::new();
+    while date <= last && days.len() < MAX_SPEND_DAYS {
+        days.push(LedgerDay::on(date));
+        date = date.tomorrow().map_err(|_| bad_range())?;
+    }
+    if days.is_empty() || date <= last {
+        return Err(bad_range());
+    }
+    Ok(Json(json!(Breakdown::of(console.store(), &days).await?)))
+}
+
+/// A page of the audit log, newest first.
+pub(super) async fn audit(
+    State(console): ConsoleState,
+    Query(query): Query<PageQuery>,
+) -> JsonResult {
+    let reading = tokio::task::spawn_blocking(move || -> std::io::Result<Value> {
+        let audit_log = &console.agent_services.audit_log;
+        let mut total = 0;
+        audit_log.for_each_line(|line| total += usize::from(query.matches(line)))?;
+
+        // The log is read oldest first, and may have grown since it was counted.
+        let range = query.range(total, AUDIT_PAGE_SIZE);
+        let wanted = total - range.end..total - range.start;
+        let mut position = 0;
+        let mut lines = Vec::new();
+        audit_log.for_each_line(|line| {
+            if query.matches(line) {
+                if wanted.contains(&position) {
+                    lines.extend(parse_audit_line(line));
+                }
+                position += 1;
+            }
+        })?;
+        lines.reverse();
+        Ok(page_json(lines, &range, total, AUDIT_PAGE_SIZE))
+    });
+    let page = reading.await.map_err(ApiError::bad_request)?;
+    Ok(Json(page.map_err(ApiError::bad_request)?))
 }
 
 /// Two spaces separate the fields of a line. The last field, the detail, is a JSON string.

@@ -3,12 +3,13 @@
 
 use axum::Json;
 use axum::body::Bytes;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::paging::{PageQuery, page_json};
 use super::{ApiError, Console, ConsoleState, JsonResult};
 use crate::base::random;
 use crate::base::secret::redact;
@@ -18,7 +19,10 @@ use crate::config::Language;
 use crate::jobs::affinity;
 use crate::store::{self, Commit};
 
-const MAX_FILES: usize = 6;
+const MAX_FILES: usize = 10;
+const SEARCH_PAGE_SIZE: usize = 20;
+/// The fields of a message that people do not read.
+const HIDDEN_FIELDS: [&str; 6] = ["kind", "layout", "tone", "color", "command", "key"];
 const MAX_FILE_NAME_CHARS: usize = 100;
 
 /// A message that is typed in the console, or the command of a button that is pressed there.
@@ -122,9 +126,53 @@ impl Console {
     }
 }
 
-pub(super) async fn list(State(console): ConsoleState) -> JsonResult {
-    let messages = console.channel.recent_messages().await?;
-    Ok(Json(json!(messages)))
+#[derive(Deserialize)]
+pub(super) struct ListQuery {
+    /// Without it, the latest messages are given.
+    before: Option<u64>,
+}
+
+pub(super) async fn list(
+    State(console): ConsoleState,
+    Query(query): Query<ListQuery>,
+) -> JsonResult {
+    let (messages, earlier) = console.channel.messages_before(query.before).await?;
+    Ok(Json(json!({"items": messages, "earlier": earlier})))
+}
+
+/// The newest first.
+pub(super) async fn search(
+    State(console): ConsoleState,
+    Query(query): Query<PageQuery>,
+) -> JsonResult {
+    let is_wanted = |content: &Value| query.matches(&words_in(content));
+    let mut numbers = console.channel.find_messages(is_wanted).await?;
+    numbers.reverse();
+
+    let range = query.range(numbers.len(), SEARCH_PAGE_SIZE);
+    let mut messages = Vec::new();
+    for number in &numbers[range.clone()] {
+        messages.extend(console.channel.message(*number).await?);
+    }
+    Ok(Json(page_json(
+        messages,
+        &range,
+        numbers.len(),
+        SEARCH_PAGE_SIZE,
+    )))
+}
+
+fn words_in(content: &Value) -> String {
+    match content {
+        Value::String(text) => format!("{text} "),
+        Value::Array(items) => items.iter().map(words_in).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(name, _)| !HIDDEN_FIELDS.contains(&name.as_str()))
+            .map(|(_, value)| words_in(value))
+            .collect(),
+        _ => String::new(),
+    }
 }
 
 pub(super) async fn post(
@@ -133,8 +181,7 @@ pub(super) async fn post(
 ) -> JsonResult {
     let is_empty = message.text.trim().is_empty() && message.files.is_empty();
     if is_empty || message.files.len() > MAX_FILES {
-        let problem = format!("Write something, or attach up to {MAX_FILES} files.");
-        return Err(ApiError::bad_request(problem));
+        return Err(ApiError::bad_request(MAX_FILES).named("too_many_files"));
     }
     match console.post_message(message).await? {
         Some(refusal) => Err(ApiError::new(StatusCode::CONFLICT, refusal)),
@@ -155,10 +202,14 @@ pub(super) async fn download(
     let Some(bytes) = console.channel.read_file(&key).await else {
         return Err(ApiError::not_found());
     };
-    // A bot may have made the file, so the browser must never show it as a page.
+    Ok(as_download(bytes))
+}
+
+/// A bot may have made the file, so the browser must never show it as a page.
+pub(super) fn as_download(bytes: Vec<u8>) -> impl IntoResponse {
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream"),
         (header::CONTENT_DISPOSITION, "attachment"),
     ];
-    Ok((headers, bytes))
+    (headers, bytes)
 }

@@ -9,7 +9,7 @@ use crate::chat::outbox::Undelivered;
 use crate::chat::{AccountHealth, Epochs, Halt, Person};
 use crate::config::{BotId, ChatId, Config, Spend};
 use crate::jobs::control::Activity;
-use crate::model::ledger::{LedgerDay, Spender};
+use crate::model::ledger::LedgerDay;
 use crate::store::{Error, GatewayStatus, Result, Store};
 use crate::team::JOB_KINDS;
 use crate::team::auditor::proposal;
@@ -99,7 +99,7 @@ impl Snapshot {
         let states = problems.or_default(view::states(store).await)?;
         let approvals = problems.or_default(approval::pending(store).await)?.len();
         let proposals = problems.or_default(proposal::count_pending(store).await)?;
-        let spent = problems.or_default(day.spent(store, Spender::Fleet).await)?;
+        let spent = problems.or_default(day.spent(store).await)?;
         let budget = problems.or_default(day.budget(store, config).await)?;
         let gateways = problems.or_default(store.gateways().await)?;
         let undelivered = problems.or_default(Undelivered::list(store, config, None).await)?;

@@ -1,77 +1,106 @@
-//! The routes that list the board's tasks, and show one with its timeline and its diffs.
+//! The routes that show one task: what it needs, what it has made, and its timeline.
+
+use std::path::PathBuf;
 
 use axum::Json;
 use axum::extract::{Path, State};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
-use super::{ApiError, ConsoleState, JsonResult, timeline};
-use crate::base::secret::redact;
-use crate::base::text::truncate_end;
+use super::{ApiError, ConsoleState, JsonResult, pages, room, timeline};
+use crate::agent::policy::approval;
 use crate::chat::{Chats, Text};
 use crate::config::workflow::{Stage, StageKind, Target};
-use crate::config::{Config, Spend, TaskId};
-use crate::host::git::Repository;
+use crate::config::{Config, TaskId};
 use crate::model::ledger::spent_on_task;
 use crate::store::{self, Store};
 use crate::team::board::view::{self, TaskScope};
-use crate::team::board::{LogEntry, LogEvent, Task};
-use crate::team::workflow::{Block, Event, Submission, WorkflowRun};
-
-const MAX_BACKLOG_TASKS: usize = 50;
-const MAX_CONCURRENT_READS: usize = 32;
-const MAX_DIFF_CHARS: usize = 400_000;
-
-pub(super) async fn list(State(console): ConsoleState) -> JsonResult {
-    let store = console.store();
-    let config = &console.inbox.config.get();
-    let states = view::states(store).await?;
-    let backlog = TaskScope::ALL.backlog(store, MAX_BACKLOG_TASKS).await?;
-    let ids: Vec<_> = states
-        .into_iter()
-        .map(|(id, _)| id)
-        .chain(backlog)
-        .collect();
-
-    let tasks: Vec<_> = stream::iter(ids)
-        .map(|id| load_summary(store, config, id))
-        .buffered(MAX_CONCURRENT_READS)
-        .try_collect()
-        .await?;
-    Ok(Json(tasks.into_iter().flatten().collect()))
-}
-
-async fn load_summary(store: &Store, config: &Config, id: TaskId) -> store::Result<Option<Value>> {
-    let Some(task) = Task::load(store, id).await? else {
-        return Ok(None);
-    };
-    // Most tasks of a long list have not begun, so this saves many reads.
-    let spent = if task.has_begun() {
-        spent_on_task(store, id).await?
-    } else {
-        Spend::default()
-    };
-    Ok(Some(view::json(&task, spent, config)))
-}
+use crate::team::board::{LogEntry, Task};
+use crate::team::workflow::{Block, WorkflowRun};
 
 pub(super) async fn show(State(console): ConsoleState, Path(id): Path<TaskId>) -> JsonResult {
     let store = console.store();
+    let chats = &console.inbox.services.chats;
     let config = console.inbox.config.get();
     let task = TaskScope::ALL.task(store, id).await?;
     let log = task.log(store).await?;
-    let spent = spent_on_task(store, id).await?;
 
-    let explain = |block: &Block| explain_block(&console.inbox.services.chats, &task, block);
+    let mut summary = view::json(&task, spent_on_task(store, id).await?, &config);
+    summary["is_reverted"] = task.is_reverted(store).await?.into();
+
+    let explain = |block: &Block| explain_block(chats, &task, block);
     let timeline: Value = log
         .iter()
         .filter_map(|entry| timeline::item_json(entry, explain))
         .collect();
+
+    let mut approvals = Vec::new();
+    for approval in approval::pending(store).await? {
+        if approval.subject.task() == Some(id) {
+            approvals.push(pages::approval_json(chats, &approval));
+        }
+    }
+    let files = deliverables(&task, &config);
+    let file_names = files.iter().filter_map(|file| file.file_name());
     Ok(Json(json!({
-        "task": view::json(&task, spent, &config),
+        "task": summary,
         "stages": stage_diagram(&task.run, &log),
         "findings": task.run.work.findings,
         "timeline": timeline,
+        "approvals": approvals,
+        "block": task.run.block.as_ref().map(explain),
+        "proof": chats.render_text(&view::proof(&task)),
+        "has_change": task.change_range().is_some(),
+        "files": file_names.map(|name| name.to_string_lossy()).collect::<Vec<_>>(),
+        "related": related_tasks(store, &task).await?,
     })))
+}
+
+/// Its artifacts, and its report once that is written.
+fn deliverables(task: &Task, config: &Config) -> Vec<PathBuf> {
+    let mut files = task.artifacts(config);
+    let report = task.records_folder(config).join("report.md");
+    if task.state().has_ended() && report.is_file() {
+        files.push(report);
+    }
+    files
+}
+
+pub(super) async fn download(
+    State(console): ConsoleState,
+    Path((id, position)): Path<(TaskId, usize)>,
+) -> Result<impl IntoResponse, ApiError> {
+    let task = TaskScope::ALL.task(console.store(), id).await?;
+    let files = deliverables(&task, &console.inbox.config.get());
+    let file = files.get(position).ok_or_else(ApiError::not_found)?;
+    let bytes = tokio::fs::read(file).await;
+    Ok(room::as_download(bytes.map_err(|_| ApiError::not_found())?))
+}
+
+/// Each with the key of the words that say how it is related.
+async fn related_tasks(store: &Store, task: &Task) -> store::Result<Vec<Value>> {
+    let relations = &task.relations;
+    let groups = [
+        ("waits_for", task.schedule.waits_for.as_slice()),
+        ("part_of", relations.parent.as_slice()),
+        ("subtask", &relations.children),
+        ("reverted_by", relations.reverted_by.as_slice()),
+        ("mended_by", relations.mended_by.as_slice()),
+    ];
+    let mut related: Vec<Value> = Vec::new();
+    for (relation, ids) in groups {
+        for id in ids {
+            if let Some(other) = Task::load(store, *id).await? {
+                related.push(json!({
+                    "relation": relation,
+                    "id": id,
+                    "title": other.details.title,
+                    "state": other.state(),
+                }));
+            }
+        }
+    }
+    Ok(related)
 }
 
 /// The text of the card that announces a block, without its heading.
@@ -131,48 +160,4 @@ fn stage_json(stage: &Stage, stages: &[Stage], is_past: bool) -> Value {
         "to": next_stages,
         "is_past": is_past,
     })
-}
-
-/// Shows a commit only if the task's own log names it.
-pub(super) async fn diff(
-    State(console): ConsoleState,
-    Path((id, commit)): Path<(TaskId, String)>,
-) -> JsonResult {
-    let task = TaskScope::ALL.task(console.store(), id).await?;
-    let config = console.inbox.config.get();
-    let log = task.log(console.store()).await?;
-    if !log.iter().any(|entry| names_commit(&entry.event, &commit)) {
-        return Err(ApiError::not_found());
-    }
-    let Some(project) = task
-        .project
-        .as_deref()
-        .and_then(|name| config.project(name))
-    else {
-        return Err(ApiError::not_found());
-    };
-
-    let repository = Repository::open(&project.path)
-        .await
-        .map_err(ApiError::bad_request)?;
-    let parent = format!("{commit}^");
-    let diff = repository
-        .diff(&parent, &commit)
-        .await
-        .map_err(ApiError::bad_request)?;
-    Ok(Json(json!({
-        "patch": truncate_end(&redact(&diff.patch), MAX_DIFF_CHARS),
-        "is_cut": diff.patch.chars().nth(MAX_DIFF_CHARS).is_some(),
-    })))
-}
-
-fn names_commit(event: &LogEvent, commit: &str) -> bool {
-    match event {
-        LogEvent::Event(Event::Submitted(_, submission, _)) => {
-            matches!(&**submission, Submission::Work(_, change) if change.commit == commit)
-        }
-        LogEvent::Event(Event::Merging(merge)) => merge.new == commit,
-        LogEvent::Event(Event::Pushing(push)) => push.commit == commit,
-        _ => false,
-    }
 }

@@ -8,6 +8,7 @@ use crate::base::text::truncate_output;
 use crate::chat::markdown::to_tree;
 use crate::config::{Actor, BotId};
 use crate::team::board::{LogEntry, LogEvent};
+use crate::team::workflow::flags::Flag;
 use crate::team::workflow::{
     Argument, Block, Check, Decision, DeployResult, Event, Probes, ReworkReason, Severity,
     Submission, SubmissionExtras, TestNames, Verdict, Verification,
@@ -22,6 +23,7 @@ struct TimelineItem<'a> {
     is_good: Option<bool>,
     lists: Vec<(&'static str, Vec<String>)>,
     checks: Vec<&'a Check>,
+    flags: &'a [Flag],
     document: Option<Value>,
     debate: Option<u64>,
     /// The commit whose diff the page can show.
@@ -273,14 +275,10 @@ fn submission_item(submission: &Submission) -> TimelineItem<'_> {
             TimelineItem::with_text("design", &design.summary).list("files", design.files.clone())
         }
         Submission::Work(work, change) => {
-            let flags = change
-                .flags
-                .iter()
-                .map(|flag| format!("{}: {}", flag.location, flag.kind.meaning()));
             let mut item = TimelineItem::with_text("work", &work.summary);
             item.commit = Some(&change.commit);
+            item.flags = &change.flags;
             item.list("rebuttals", argument_lines(&work.rebuttals))
-                .list("flags", flags.collect())
         }
         Submission::Objection(objection) => {
             TimelineItem::with_text("objection", &objection.problem)

@@ -18,7 +18,10 @@ pub async fn handle(handler: &mut MessageHandler<'_>, room: &Room) -> Result<Dis
         return Ok(NOT_ALLOWED);
     };
     let replied_to = bot_replied_to(&handler.context, room).await?;
-    let is_direct = handler.context.incoming.place.direct;
+    // In the console there is nobody but the bots to whom a picture could be shown.
+    let incoming = &handler.context.incoming;
+    let is_direct =
+        incoming.place.direct || (incoming.is_from_console() && handler.message.remark.is_empty());
 
     match handler.message.address(room, is_direct, replied_to) {
         Address::Bots(mut bots) => {

@@ -18,6 +18,7 @@ pub enum ControlCommand {
     Status(OutputFormat),
     /// Show what was spent, by day, bot and model
     Usage {
+        /// How many days to show, up to today
         #[arg(long, default_value_t = 7)]
         days: u32,
         #[command(flatten)]

@@ -46,7 +46,7 @@ enum Command {
     Control(control::ControlCommand),
     /// Set up the model, a repository and Feishu or Telegram, and test them
     Setup(Box<setup::Options>),
-    /// Check everything that the fleet needs, and say how to mend it
+    /// Check everything that the fleet needs, and say how to fix it
     Doctor(doctor::Options),
     /// Create, list, show and remove bots
     Profile(profile::Options),

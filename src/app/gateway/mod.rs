@@ -36,7 +36,7 @@ use self::jobs::JobRouter;
 use crate::agent;
 use crate::agent::mcp::{McpServers, ServerSpawner, SpawnedServer};
 use crate::api::commands::{ClaimCode, CommandServices, Reloader};
-use crate::api::console::{Auth, Console, ProjectOffer};
+use crate::api::console::{Auth, Console};
 use crate::api::inbox::Inbox;
 use crate::api::tools::{self, Tools};
 use crate::base::http::HttpClients;
@@ -269,7 +269,9 @@ fn build_console(
         channel: ConsoleChannel::new(inbox.services.store.clone(), &config.home),
         auth: Auth::new(),
         address,
-        offer: current_project(&env).map(ProjectOffer::new),
+        offer: current_project(&env),
+        trial_progress: Default::default(),
+        catalogue: Default::default(),
         env,
         is_demo,
     })

@@ -180,8 +180,8 @@ mod tests {
 
         for days in [0, 399] {
             sweep_after_days(&store, &config, days).await;
-            // A transcript and two histories with their heads; a charge, and its six counters.
-            assert_eq!(records_in(&file).await.len(), 13, "after {days} days");
+            // A transcript and two histories with their heads; a charge, and its two counters.
+            assert_eq!(records_in(&file).await.len(), 9, "after {days} days");
         }
         sweep_after_days(&store, &config, 402).await;
         assert_eq!(records_in(&file).await, Vec::<String>::new());

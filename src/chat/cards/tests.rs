@@ -12,6 +12,7 @@ use crate::config::{AccountId, ChatId, Platform, parse_literal};
 
 /// Texts that the usual values do not suit. They are rendered only as variants.
 const ONLY_AS_VARIANTS: &[&str] = &[
+    "task_stage",
     "bots",
     "usage",
     "models",
@@ -469,6 +470,7 @@ fn task_variants() -> Vec<Variant> {
     troubled["state"] = "done".into();
     troubled["troubles"] = troubles.clone();
     variants.extend([
+        ("task_stage", json!({"task": task()})),
         ("task_card", json!({"task": troubled})),
         ("board", json!({"troubled": [troubled]})),
         (

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use super::Meter;
 use crate::base::lock;
-use crate::config::{Model, Prices, Spend};
+use crate::config::{BotId, Model, Prices, Spend};
 use crate::model::{Delta, Request, Usage, estimate_tokens};
 
 /// This many cached tokens count as one against a budget, which is about what providers charge.
@@ -13,6 +13,7 @@ const CACHED_TOKENS_PER_TOKEN: u64 = 10;
 /// Follows the attempts of one call, and charges each of them to a [`Meter`].
 pub struct CallMeter<'a> {
     meter: &'a Meter,
+    spender: &'a BotId,
     request: &'a Request<'a>,
     attempt: Mutex<Option<Attempt>>,
 }
@@ -79,9 +80,10 @@ impl Attempt {
 impl Meter {
     /// Starts to meter one call. Whatever it used is charged when the result is dropped, even in
     /// mid-stream.
-    pub fn start_call<'a>(&'a self, request: &'a Request<'a>) -> CallMeter<'a> {
+    pub fn start_call<'a>(&'a self, spender: &'a BotId, request: &'a Request<'a>) -> CallMeter<'a> {
         CallMeter {
             meter: self,
+            spender,
             request,
             attempt: Mutex::default(),
         }
@@ -124,7 +126,7 @@ impl CallMeter<'_> {
         let spend = attempt.spend(usage);
         let is_estimated = attempt.reported_usage.is_none();
         self.meter
-            .add_charge(attempt.model, usage, spend, is_estimated);
+            .add_charge(self.spender, attempt.model, usage, spend, is_estimated);
     }
 }
 
@@ -180,8 +182,9 @@ mod tests {
             ),
         ];
         for (deltas, fails, (tokens, cost)) in cases {
-            let meter = Meter::new(BotId::new("hermes"), "task".into());
-            let call_meter = meter.start_call(&request);
+            let bot = BotId::new("hermes");
+            let meter = Meter::new(bot.clone(), "task".into());
+            let call_meter = meter.start_call(&bot, &request);
             for delta in &deltas {
                 call_meter.observe(delta);
             }

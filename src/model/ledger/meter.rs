@@ -5,8 +5,7 @@ use std::sync::Mutex;
 
 use super::budget::BudgetUse;
 use super::{
-    BudgetStatus, Charge, LedgerDay, Spender, TaskBudget, spent_on_task, task_counter,
-    task_model_counter,
+    BudgetStatus, Charge, LedgerDay, TaskBudget, spent_on_task, task_counter, task_model_counter,
 };
 use crate::base::lock;
 use crate::base::time::Timestamp;
@@ -88,7 +87,7 @@ impl Meter {
     /// The budget that is nearest to its end, counting the charges that are not stored yet.
     pub async fn budget_status(&self, store: &Store, config: &Config) -> Result<BudgetStatus> {
         let day = LedgerDay::of(Timestamp::now(), config);
-        let stored_today = day.spent(store, Spender::Fleet).await?;
+        let stored_today = day.spent(store).await?;
         let daily_budget = day.budget(store, config).await?;
         let stored_for_task = match self.budget {
             Some(budget) => {
@@ -116,16 +115,30 @@ impl Meter {
     /// Charges for work that is not a model call of the gateway's, such as a coding agent's.
     pub fn charge(&self, model: &str, spend: Spend) {
         if spend != Spend::default() {
-            self.add_charge(model.into(), Usage::default(), spend, spend.tokens > 0);
+            let is_estimated = spend.tokens > 0;
+            self.add_charge(
+                &self.bot,
+                model.into(),
+                Usage::default(),
+                spend,
+                is_estimated,
+            );
         }
     }
 
-    pub(super) fn add_charge(&self, model: String, usage: Usage, spend: Spend, estimated: bool) {
+    pub(super) fn add_charge(
+        &self,
+        bot: &BotId,
+        model: String,
+        usage: Usage,
+        spend: Spend,
+        estimated: bool,
+    ) {
         let mut state = lock(&self.state);
         state.total = state.total + spend;
         state.unstored.push(Charge {
             at: Timestamp::now(),
-            bot: self.bot.clone(),
+            bot: bot.clone(),
             model,
             task: self.task.clone(),
             usage,
@@ -148,15 +161,8 @@ impl Meter {
     }
 
     fn write_charge(&self, commit: &mut Commit, day: &LedgerDay, charge: &Charge) {
-        let spenders = [
-            Spender::Fleet,
-            Spender::Bot(&charge.bot),
-            Spender::Model(&charge.model),
-        ];
         for (unit, amount) in [("tokens", charge.spend.tokens), ("cost", charge.spend.cost)] {
-            for spender in spenders {
-                add_capped(commit, &day.counter(spender, unit), amount);
-            }
+            add_capped(commit, &day.counter(unit), amount);
             for task in self.charged_tasks() {
                 add_capped(commit, &task_counter(task, unit), amount);
                 add_capped(
@@ -166,11 +172,6 @@ impl Meter {
                 );
             }
         }
-        add_capped(
-            commit,
-            &day.counter(Spender::Fleet, "cached"),
-            charge.usage.cached,
-        );
         commit.append(&day.log(), charge);
     }
 }

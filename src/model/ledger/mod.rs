@@ -1,10 +1,11 @@
-//! The ledger of spending: every model call, with totals by day, bot, model and task, and the
+//! The ledger of spending: every model call, with totals by day and by task, and the
 //! budgets that are checked before the next call.
 
 mod budget;
 mod call_meter;
 mod meter;
 
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 pub use self::budget::{BudgetStatus, TaskBudget};
@@ -18,6 +19,7 @@ use crate::store::{Collection, Key, Result, Store, Transaction};
 const CHARGES: Collection<Charge> = Collection::new("ledger:");
 /// By date, what leads have added to the daily budget.
 const BUDGET_RAISES: Collection<Spend> = Collection::new("budget:");
+const CHARGES_PER_READ: u64 = 1000;
 
 /// One line of the ledger.
 #[derive(Serialize, Deserialize)]
@@ -25,19 +27,11 @@ pub(super) struct Charge {
     at: Timestamp,
     pub bot: BotId,
     pub model: String,
-    task: String,
-    usage: Usage,
-    spend: Spend,
+    pub task: String,
+    pub usage: Usage,
+    pub spend: Spend,
     /// The provider reported no usage, as when the stream was dropped.
-    estimated: bool,
-}
-
-/// Whose spending on one day is meant.
-#[derive(Clone, Copy)]
-pub enum Spender<'a> {
-    Fleet,
-    Bot(&'a BotId),
-    Model(&'a str),
+    pub estimated: bool,
 }
 
 /// One date of the ledger, in the fleet's time zone.
@@ -46,6 +40,10 @@ pub struct LedgerDay(String);
 impl LedgerDay {
     pub fn of(moment: Timestamp, config: &Config) -> Self {
         Self(moment.format(&config.timezone, "%F"))
+    }
+
+    pub fn on(date: Date) -> Self {
+        Self(date.to_string())
     }
 
     /// Such as `2026-01-31`.
@@ -57,25 +55,35 @@ impl LedgerDay {
         CHARGES.key(&self.0)
     }
 
-    /// The name of a counter. `unit` is `tokens`, `cost` or `cached`.
-    pub(super) fn counter(&self, spender: Spender, unit: &str) -> String {
-        match spender {
-            Spender::Fleet => format!("spend:{}:{unit}", self.0),
-            Spender::Bot(bot) => format!("spend:{}:bot:{bot}:{unit}", self.0),
-            Spender::Model(model) => format!("spend:{}:model:{model}:{unit}", self.0),
+    pub(super) async fn for_each_charge(
+        &self,
+        store: &Store,
+        mut visit: impl FnMut(Charge),
+    ) -> Result<()> {
+        let log = self.log();
+        for after in (0..).step_by(CHARGES_PER_READ as usize) {
+            let charges = store.entries(&log, after, after + CHARGES_PER_READ).await?;
+            let is_last = (charges.len() as u64) < CHARGES_PER_READ;
+            for (_, charge) in charges {
+                visit(charge);
+            }
+            if is_last {
+                break;
+            }
+            // SQLite's reads never yield.
+            tokio::task::yield_now().await;
         }
+        Ok(())
     }
 
-    pub async fn spent(&self, store: &Store, spender: Spender<'_>) -> Result<Spend> {
-        read_spend(store, |unit| self.counter(spender, unit)).await
+    /// The name of one of the day's counters, such as `tokens` or `cost`.
+    pub(super) fn counter(&self, name: &str) -> String {
+        format!("spend:{}:{name}", self.0)
     }
 
-    /// The tokens that providers read from their caches.
-    pub(super) async fn cached_tokens(&self, store: &Store) -> Result<u64> {
-        let tokens = store
-            .counter(&self.counter(Spender::Fleet, "cached"))
-            .await?;
-        Ok(tokens.unsigned_abs())
+    /// What the whole fleet has spent.
+    pub async fn spent(&self, store: &Store) -> Result<Spend> {
+        read_spend(store, |unit| self.counter(unit)).await
     }
 
     /// The daily budget, with what leads have added to it.

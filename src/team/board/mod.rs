@@ -15,6 +15,7 @@
 //! The modules are declared in groups. Each group uses only those above it.
 
 // What is stored, and the rules that need nothing else.
+pub mod catalogue;
 mod error;
 mod index;
 mod job;

@@ -327,6 +327,15 @@ impl Task {
             || !self.relations.children.is_empty()
     }
 
+    /// Whether the task that takes its merge back is done.
+    pub async fn is_reverted(&self, store: &Store) -> Result<bool> {
+        let Some(id) = self.relations.reverted_by else {
+            return Ok(false);
+        };
+        let revert = Self::load(store, id).await?;
+        Ok(revert.is_some_and(|revert| revert.can_be_built_on()))
+    }
+
     /// Whether it has ended with a result that a dependent task can use.
     pub fn can_be_built_on(&self) -> bool {
         matches!(
@@ -352,7 +361,7 @@ impl Task {
     }
 
     /// The two commits between which its whole change lies.
-    pub(super) fn change_range(&self) -> Option<(String, &str)> {
+    pub fn change_range(&self) -> Option<(String, &str)> {
         let run = &self.run;
         let commit = match &run.forge.merged_change {
             Some(change) => change,

@@ -127,6 +127,11 @@ pub async fn card(store: &Store, task: &Task) -> Result<Card> {
     Ok(Card::task(Tone::Info, status, parts.join("\n\n")))
 }
 
+/// What the gateway's own runs have shown of the task's change, as DONE says it.
+pub fn proof(task: &Task) -> Text {
+    Text::new("task_proof").with("proof", cards::proof_facts(&task.run.work))
+}
+
 /// The task's id, title and state in one line of plain text.
 pub fn summary_line(task: &Task, spent: Spend) -> String {
     let run = &task.run;

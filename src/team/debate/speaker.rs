@@ -164,6 +164,11 @@ async fn build_agent<'a>(
     let name = format!("debate-{}/{role}", debate.record.number);
     let mut builder = setup.chair.clone();
     builder.identity = builder.identity.child(&name);
+    let bot = side.map_or(
+        debate.record.judging_bot().map(|bot| bot.to_owned()),
+        Side::bot,
+    );
+    builder.identity.spender = bot.unwrap_or_else(|| BotId::new(&format!("debate/{role}")));
     builder.amendments = None;
     let agent = builder.build(speaker.engine, instructions, setup.environment.clone());
     Ok(Some(agent))

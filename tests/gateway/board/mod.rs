@@ -9,6 +9,7 @@ mod branches;
 mod chat_projects;
 mod cheats;
 mod cluster;
+mod console;
 mod environment;
 mod five_roles;
 mod git_programs;

@@ -204,20 +204,26 @@ impl Team {
     /// Runs git in the project, and returns what it printed.
     #[track_caller]
     pub fn git(&self, arguments: &[&str]) -> String {
-        let output = Command::new("git")
-            .current_dir(self.project())
-            .env("GIT_CONFIG_GLOBAL", "/dev/null")
-            .args(["-c", "user.name=Lena"])
-            .args(["-c", "user.email=lena@example.invalid"])
-            .args(arguments)
-            .output()
-            .unwrap();
-        assert!(
-            output.status.success(),
-            "git {arguments:?}: {}",
-            String::from_utf8_lossy(&output.stderr)
-        );
-        String::from_utf8(output.stdout).unwrap().trim_end().into()
+        let mut errors = String::new();
+        for _ in 0..100 {
+            let output = Command::new("git")
+                .current_dir(self.project())
+                .env("GIT_CONFIG_GLOBAL", "/dev/null")
+                .args(["-c", "user.name=Lena"])
+                .args(["-c", "user.email=lena@example.invalid"])
+                .args(arguments)
+                .output()
+                .unwrap();
+            if output.status.success() {
+                return String::from_utf8(output.stdout).unwrap().trim_end().into();
+            }
+            errors = String::from_utf8_lossy(&output.stderr).into();
+            // Git fails while the gateway adds or removes a worktree.
+            if !errors.contains("worktrees/") {
+                break;
+            }
+        }
+        panic!("git {arguments:?}: {errors}");
     }
 
     pub fn set_git_config(&self, settings: &[(&str, &str)]) {
@@ -249,19 +255,8 @@ impl Team {
         messages.matches("Botfleet-Task").count()
     }
 
-    /// Lists the worktrees. This retries, since git fails while one is being added or removed.
     pub fn worktrees(&self) -> String {
-        for _ in 0..20 {
-            let output = Command::new("git")
-                .current_dir(self.project())
-                .args(["worktree", "list"])
-                .output()
-                .unwrap();
-            if output.status.success() {
-                return String::from_utf8(output.stdout).unwrap();
-            }
-        }
-        panic!("git cannot list the worktrees");
+        self.git(&["worktree", "list"])
     }
 
     /// The path of a file in the worktree of the only task.

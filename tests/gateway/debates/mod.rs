@@ -74,6 +74,13 @@ async fn with_no_configuration_a_and_b_argue_hermes_rules_and_a_button_makes_it_
     requests_to(&fleet, "b_coder")[1]
         .assert_prompt(&["You are B", "argue AGAINST", "view-of-a_architect"], &[]);
 
+    let spent = ["a_architect: 198", "b_coder: 198", "hermes: 99"];
+    fleet
+        .chat
+        .ask("/usage", "By bot")
+        .await
+        .assert_shows(&spent);
+
     fleet.chat.press(MEMBER, &verdict, "Make it a task").await;
     fleet
         .model

@@ -1,12 +1,8 @@
 //! A button or a command acts on exactly what was shown or named.
 
-use std::path::Path;
-
-use tokio::process::Command;
-
 use super::*;
 use crate::support::scripts::{running, talkative};
-use crate::support::{LEAD, MEMBER, Place, Reply, say};
+use crate::support::{LEAD, MEMBER, Place, Reply, browse, say};
 
 #[tokio::test]
 async fn continue_with_a_number_resumes_only_that_task() {
@@ -94,18 +90,7 @@ async fn a_double_click_in_the_console_acts_once() {
         .await;
 
     let link = fleet.gateway().process.stdout.line(&["#code="]).await;
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/console/presses.js");
-    let browsed = Command::new("node")
-        .arg(script)
-        .arg(link.trim())
-        .output()
-        .await
-        .unwrap();
-    assert!(
-        browsed.status.success(),
-        "{}",
-        String::from_utf8_lossy(&browsed.stderr)
-    );
+    browse("presses.js", &link, "desktop", &[]).await;
     fleet.chat.shown("Allowed by the console").await;
     fleet.chat.shown("Denied by the console").await;
 }

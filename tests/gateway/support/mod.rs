@@ -2,6 +2,7 @@
 //! refuse what the real services refuse. Most tests start from `Fleet`.
 
 mod body;
+mod browser;
 mod certificates;
 mod chat;
 pub mod debaters;
@@ -29,6 +30,7 @@ mod site;
 pub mod telegram;
 mod watched;
 
+pub use browser::browse;
 pub use certificates::create_certificates;
 pub use chat::{Chat, Platform};
 pub use fleet::{Fleet, Layout, TRIO};

@@ -206,7 +206,7 @@ impl Wizard<'_> {
                     let question = tr!(
                         language,
                         "App ID for {owner}, from Credentials (凭证与基础信息)",
-                        "{owner} 的 App ID，见“凭证与基础信息”"
+                        "App ID（{owner}），见“凭证与基础信息”"
                     );
                     let id = self
                         .dialog

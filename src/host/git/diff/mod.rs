@@ -11,7 +11,7 @@ use self::entries::Entry;
 pub use self::file::FileDiff;
 use self::generated::has_generated_name;
 pub use self::generated::{is_manifest_or_lock, manifests_of};
-use self::hunks::MAX_SMALL_FILE_BYTES;
+use self::hunks::{Hunks, MAX_SMALL_FILE_BYTES};
 use super::{Repository, Result};
 
 /// A larger patch is truncated. Generated files do not count.
@@ -171,5 +171,38 @@ impl Repository {
             file_diffs.push(FileDiff::new(entry, is_generated(entry), hunks));
         }
         Ok(Diff::new(files, file_diffs))
+    }
+
+    /// Every changed file, without its lines.
+    pub async fn diff_outline(&self, from: &str, to: &str) -> Result<Vec<FileDiff>> {
+        let entries = self.diff_entries(from, to).await?;
+        let paths: Vec<_> = entries
+            .iter()
+            .map(|entry| entry.old.path.as_str())
+            .collect();
+        let marked = self.marked_as_generated(from, &paths).await?;
+        let is_generated = |path: &str| has_generated_name(path) || marked.contains(path);
+        let outline = |entry: &Entry| {
+            let is_generated = is_generated(&entry.old.path) && is_generated(&entry.new.path);
+            FileDiff::new(entry, is_generated, Hunks::default())
+        };
+        Ok(entries.iter().map(outline).collect())
+    }
+
+    /// The file at this position of the outline, with its lines.
+    pub async fn file_diff(
+        &self,
+        from: &str,
+        to: &str,
+        position: usize,
+    ) -> Result<Option<FileDiff>> {
+        let entries = self.diff_entries(from, to).await?;
+        let Some(entry) = entries.get(position) else {
+            return Ok(None);
+        };
+        let mut hunks = self
+            .read_hunks([from, to], vec![entry], MAX_PATCH_BYTES)
+            .await?;
+        Ok(Some(FileDiff::new(entry, false, hunks.take(entry))))
     }
 }

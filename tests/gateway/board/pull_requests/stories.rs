@@ -358,7 +358,7 @@ async fn a_persons_pull_request_is_reviewed_and_a_forks_gets_no_secrets(forge: &
         team.chat
             .shown("REVIEWED #2")
             .await
-            .button("Have them mended")
+            .button("Fix the findings")
             .is_none()
     );
     let report = team.cli(&["task", "show", "2"]).await.unwrap();
@@ -371,7 +371,7 @@ async fn a_persons_pull_request_is_reviewed_and_a_forks_gets_no_secrets(forge: &
 
     // The findings are mended in a pull request into their branch.
     team.script_each_context("review", [pass()]);
-    team.chat.press(MEMBER, &card, "Have them mended").await;
+    team.chat.press(MEMBER, &card, "Fix the findings").await;
     assert_eq!(team.published(3, 1).await.base, "theirs");
     team.latest_brief()
         .assert_prompt(&["on-the-line", "In add.sh:1", "sh add.sh 1 1"], &[]);
