@@ -23,6 +23,11 @@ import { say } from "./words.js";
 const BEGINNING_LENGTH = 300;
 
 /** @param {string} text */
+function beginningOf(text) {
+  return `${text.slice(0, BEGINNING_LENGTH).toWellFormed()}…`;
+}
+
+/** @param {string} text */
 function textFile(text) {
   return new File([text], "pasted.txt", { type: "text/plain" });
 }
@@ -33,23 +38,25 @@ async function deliver(draft, maxLength, command) {
   if (draft.text.length > maxLength) {
     const whole = draft.text;
     await draft.attach(textFile(whole));
-    draft.change({ text: `${whole.slice(0, BEGINNING_LENGTH).toWellFormed()}…${draft.text.slice(whole.length)}` });
+    draft.change({ text: beginningOf(whole) + draft.text.slice(whole.length) });
   }
 
-  const { text, files, reply, key } = draft;
+  const { text, files, reply } = draft;
   const words = command ? `${command} ${text.trim()}` : text.trim();
+  const body = { text: words, files, reply_to: reply?.number, is_press: Boolean(command) };
   try {
-    await post("room", { text: words, files, key, reply_to: reply?.number, is_press: Boolean(command) });
+    await post("room", { ...body, key: draft.keyFor(body) });
   } catch (error) {
     // The gateway has seen this key, and would take a second try for a copy.
-    if (error instanceof Refused) draft.change();
+    if (error instanceof Refused) draft.change({ unanswered: null });
     throw error;
   }
   // Whatever was added meanwhile stays.
   draft.change({
     text: draft.text.startsWith(text) ? draft.text.slice(text.length) : draft.text,
-    files: draft.files.filter((file) => !files.includes(file)),
-    reply: draft.reply === reply ? null : draft.reply,
+    files: draft.files.filter((file) => !files.some(({ key }) => key === file.key)),
+    reply: draft.reply?.number === reply?.number ? null : draft.reply,
+    unanswered: null,
   });
 }
 
@@ -100,11 +107,13 @@ export function composer({ name, hint, label, submit, command, maxLength, takesF
   clip.ariaLabel = clip.title = say("attach");
   const sender = h("button", "primary", submit ? say(submit) : icon("M12 19V5M6 11l6-6 6 6"));
   sender.ariaLabel = say(submit ?? "send");
-  const element = h("form", "box", extras, input, h("div", "row", takesFiles && clip, tools, sender), picker);
+  const doubt = h("p", { className: "faint", role: "status" }, say("maybe_sent"));
+  const element = h("form", "box", doubt, extras, input, h("div", "row", takesFiles && clip, tools, sender), picker);
 
   draft.draw = () => {
     if (input.value !== draft.text) input.value = draft.text;
     sender.ariaBusy = draft.isSending ? "true" : null;
+    doubt.hidden = draft.isSending || !draft.unanswered;
     show(extras, extrasOf(draft), chip);
   };
   draft.draw();
@@ -124,6 +133,7 @@ export function composer({ name, hint, label, submit, command, maxLength, takesF
     if (text.length > maxLength) {
       event.preventDefault();
       attach([textFile(text)]);
+      if (command && !draft.text.trim()) draft.change({ text: beginningOf(text) });
     }
   };
   input.onkeydown = (event) => {

@@ -16,8 +16,8 @@ export class Draft {
   files = [];
   /** @type {{ number: number, name: string } | null} */
   reply = null;
-  /** Names this wording, so that sending it again after a lost answer counts once. */
-  key = newKey();
+  /** What was last sent with no answer, and under which key. @type {{ message: string, key: string } | null} */
+  unanswered = null;
   /** @type {Set<{ name: string, percent: number, done: Promise<void> }>} */
   uploads = new Set();
   isSending = false;
@@ -27,19 +27,34 @@ export class Draft {
   /** @param {string} name */
   constructor(name) {
     this.name = name;
-    Object.assign(this, JSON.parse(localStorage.getItem(PREFIX + name) ?? "{}"));
+    this.load();
   }
 
-  /** @param {Partial<Pick<Draft, "text" | "files" | "reply">>} [change] */
+  load() {
+    const stored = JSON.parse(localStorage.getItem(PREFIX + this.name) ?? "{}");
+    Object.assign(this, { text: "", files: [], reply: null, unanswered: null }, stored);
+    this.draw();
+  }
+
+  /** @param {Partial<Pick<Draft, "text" | "files" | "reply" | "unanswered">>} change */
   change(change) {
-    Object.assign(this, change, { key: newKey() });
-    const { text, files, reply, key } = this;
+    Object.assign(this, change);
+    const { text, files, reply, unanswered } = this;
     if (text || files.length > 0 || reply) {
-      localStorage.setItem(PREFIX + this.name, JSON.stringify({ text, files, reply, key }));
+      localStorage.setItem(PREFIX + this.name, JSON.stringify({ text, files, reply, unanswered }));
     } else {
+      this.unanswered = null;
       localStorage.removeItem(PREFIX + this.name);
     }
     this.draw();
+  }
+
+  /** The same message keeps its key until it is answered, so that sending it again counts once. @param {object} body */
+  keyFor(body) {
+    const message = JSON.stringify(body);
+    const key = this.unanswered?.message === message ? this.unanswered.key : newKey();
+    this.change({ unanswered: { message, key } });
+    return key;
   }
 
   /** @param {File} file */
@@ -94,6 +109,9 @@ export function forgetDrafts(prefix = "") {
 export async function uploadsDone() {
   await Promise.allSettled([...drafts.values()].map((draft) => draft.waitForUploads()));
 }
+
+// All tabs show the same draft, so that none overwrites another's.
+addEventListener("storage", ({ key }) => key?.startsWith(PREFIX) && drafts.get(key.slice(PREFIX.length))?.load());
 
 addEventListener("beforeunload", (event) => {
   if ([...drafts.values()].some((draft) => draft.uploads.size > 0)) event.preventDefault();

@@ -76,15 +76,22 @@ function append({ pieces }, word, isChanged) {
 }
 
 /**
- * The file and line that a finding is about: as it says, or else the first that its words name.
+ * The file and line that a finding is about: as it says, or else one that its words name.
  * @param {import("./types.d.ts").Finding} finding @param {string[]} paths
  */
 export function placeOf({ path, line, title, evidence }, paths) {
   if (path) return { path, line: line ?? null };
-  const mentions = `${title} ${evidence}`.matchAll(/([\w./@-]*\w)`?(?:(?::|#L|,? line | ?第 ?)(\d+))?/g);
-  const places = [...mentions].flatMap(([, name, number]) => {
-    const named = paths.includes(name) ? [name] : paths.filter((known) => known.endsWith(`/${name}`));
-    return named.length === 1 ? [{ path: named[0], line: number ? Number(number) : null }] : [];
+  const words = `${title} ${evidence}`;
+  const places = paths.flatMap((known) => {
+    const name = known.split("/").at(-1) ?? known;
+    const isUnique = paths.filter((other) => `/${other}`.endsWith(`/${name}`)).length === 1;
+    const written = (isUnique ? name : known).replace(
+      /[^\p{L}\p{N}\s_/-]/gu,
+      (sign) => `\\u{${sign.codePointAt(0)?.toString(16)}}`,
+    );
+    const before = isUnique ? "(?<![\\w.-])" : "(?<![\\w./-])";
+    const mention = new RegExp(`${before}${written}(?!\\w)\`?(?:(?:[:：]|#L|,? line | ?第 ?)(\\d+))?`, "gu");
+    return [...words.matchAll(mention)].map(([, number]) => ({ path: known, line: number ? Number(number) : null }));
   });
   return places.find((place) => place.line !== null) ?? places[0] ?? null;
 }

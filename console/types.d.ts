@@ -139,6 +139,7 @@ export type Detail = {
   proof: string;
   has_change: boolean;
   files: string[];
+  uploads: Upload[];
   related: { relation: string; id: number; title: string; state: string }[];
 };
 export type ChangedFile = Record<"path" | "old_path", string> &

@@ -288,6 +288,10 @@ const WORDS = {
     "网关无法处理这个请求（HTTP {0}），请刷新页面。",
   ],
   upload_failed: ["{0} could not be uploaded. Attach it again.", "{0} 上传失败，请重新添加。"],
+  maybe_sent: [
+    "This may have arrived already. Sent again unchanged, it counts once.",
+    "这条消息可能已经送达。原样再发一次不会重复。",
+  ],
   too_many_files: ["A message may have {0} files.", "一条消息最多带 {0} 个文件。"],
   not_found: ["That does not exist, or is no longer kept.", "内容不存在，或已不再保留。"],
   store_failed: ["The store does not work: {0}.", "存储出了问题：{0}。"],

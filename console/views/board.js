@@ -12,6 +12,9 @@ import { language, say } from "../words.js";
 const COLUMNS = ["backlog", "waiting", "running", "blocked", "finished"];
 const MAX_REQUEST_LENGTH = 15_000;
 
+/** It outlasts a visit to a task. @type {{ search: string, pages: Record<string, number> }} */
+const place = { search: "", pages: {} };
+
 /** @param {Task} task @param {Overview} overview */
 function ticket(task, overview) {
   const look = task.worker ? lookOf(overview, task.worker) : null;
@@ -49,10 +52,13 @@ export function board(root) {
     for (const { pages } of columns) pages.page = 0;
     return load();
   });
+  search.value = place.search;
+  for (const { name, pages } of columns) pages.page = place.pages[name] ?? 0;
   /** @returns {Promise<Record<string, Page<Task>>>} */
   const fetchBoard = () => {
-    const chosen = Object.fromEntries(columns.map(({ name, pages }) => [name, pages.page]));
-    return get("tasks", { search: search.value, ...chosen });
+    place.search = search.value;
+    place.pages = Object.fromEntries(columns.map(({ name, pages }) => [name, pages.page]));
+    return get("tasks", { search: place.search, ...place.pages });
   };
   const load = loader(fetchBoard, (answer) => {
     for (const { name, count, list, pages } of columns) {
@@ -69,6 +75,11 @@ export function board(root) {
     submit: "start",
     command: "/task",
     maxLength: MAX_REQUEST_LENGTH,
+    // A search would hide the new task.
+    onSent: () => {
+      search.value = "";
+      search.dispatchEvent(new Event("input"));
+    },
   });
   request.takeDrops(root);
   const sections = columns.map(({ name, count, list, pages }) =>

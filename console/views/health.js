@@ -69,7 +69,12 @@ export function health(root) {
         "div",
         "",
         h("h3", "", say("connections")),
-        h("ul", "card rows", connections, accounts.length === 0 && h("li", "faint", ticked(say("no_accounts")))),
+        h(
+          "ul",
+          "card rows",
+          connections,
+          accounts.length === 0 && h("li", "faint", h("span", "", ticked(say("no_accounts")))),
+        ),
         messages.length > 0 && [h("h3", "", say("undelivered")), h("ul", "card rows", messages)],
         peers.length > 0 && [h("h3", "", say("gateways")), h("ul", "card rows", peers)],
         h("h3", "", say("gateway")),

@@ -101,7 +101,11 @@ function finder(draw, onSwitch) {
     pages.update(page);
     show(found, page.items, draw);
   });
-  return { input, element };
+  const close = () => {
+    input.value = "";
+    return load();
+  };
+  return { input, element, close };
 }
 
 /** @type {View} */
@@ -149,7 +153,7 @@ export function room(root) {
     hint: "placeholder",
     label: "message",
     maxLength: MAX_MESSAGE_LENGTH,
-    onSent: toEnd,
+    onSent: () => search.close().then(toEnd),
   });
   box.takeDrops(root);
   /** @param {string} bot */

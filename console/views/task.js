@@ -103,15 +103,16 @@ function actions({ id, state, merged, paused, pull_request, is_reverted }) {
   );
 }
 
-/** @param {Pick<Task, "id" | "title" | "state" | "workflow" | "project" | "tokens" | "cost">} task */
-function heading(task) {
+/** @param {Pick<Task, "id" | "title" | "state" | "workflow" | "project" | "tokens" | "cost">} task @param {boolean} hasChange */
+function heading(task, hasChange) {
   const cost = task.cost > 0 && `${say("unit_cost")} ${task.cost.toFixed(2)}`;
+  const review = h("a", { href: `#/board/${task.id}/changes` }, say("review_change"));
   const facts = [task.workflow, task.project, say("tokens", compact(task.tokens)), cost];
   return h(
     "div",
     "",
     h("h2", "", h("span", "faint", `#${task.id}`), task.title, stateOf(task)),
-    h("p", "faint", facts.filter(Boolean).join(" · ")),
+    h("p", "faint", facts.filter(Boolean).join(" · "), hasChange && [" · ", review]),
   );
 }
 
@@ -124,22 +125,18 @@ function obstacles({ task, block }) {
   return found;
 }
 
-/** @param {Pick<Task, "id" | "pull_request" | "reviews" | "merged" | "branch" | "base"> & Pick<Detail, "proof" | "files" | "has_change">} made */
-function results({ id, pull_request, reviews, merged, branch, base, proof, files, has_change }) {
+/** @param {Pick<Task, "id" | "pull_request" | "reviews" | "merged" | "branch" | "base"> & Pick<Detail, "proof" | "files">} made */
+function results({ id, pull_request, reviews, merged, branch, base, proof, files }) {
   const link = pull_request?.url ?? (reviews?.match(/^https?:/) ? reviews : null);
   const linkText = pull_request ? say(`pull_request_${pull_request.state}`, pull_request.number) : link;
   const where = merged ? say("merged_as", base ?? "", merged.slice(0, 10)) : branch && say("on_branch", branch);
   const downloads = files.map((name, position) => file(`tasks/${id}/files/${position}`, name));
-  const links = [
-    has_change && h("a", { href: `#/board/${id}/changes` }, say("review_change")),
-    link && h("a", { href: link, target: "_blank", rel: "noreferrer" }, linkText),
-  ].filter(Boolean);
   return h(
     "section",
     "card made",
     where && h("p", "", ticked(where)),
     proof.trim() && h("p", "note faint", proof.trim()),
-    links.length > 0 && h("div", "actions", links),
+    link && h("div", "actions", h("a", { href: link, target: "_blank", rel: "noreferrer" }, linkText)),
     downloads.length > 0 && h("div", "actions", downloads),
   );
 }
@@ -159,7 +156,7 @@ function relative({ relation, id, title, state }) {
 export function task(root, id) {
   const [head, diagram, buttons, made] = [h("div", "head"), h("div"), h("div"), h("div")];
   const [blocks, approvals, related, findings] = [1, 2, 3, 4].map(() => h("div", "list"));
-  const [timeline, request] = [h("ol", "timeline"), h("p", "request")];
+  const [timeline, request, uploads] = [h("ol", "timeline"), h("p", "request"), h("div", "actions")];
 
   // Enter always adds to the order. Only a button of its own lets a blocked task go on.
   const comment = composer({
@@ -174,7 +171,7 @@ export function task(root, id) {
   const goOn = () => careful(button(say("answer_and_go_on"), () => comment.send(`/unblock ${id}`), "primary"));
 
   const needs = h("div", "needs", blocks, approvals, related, comment.element, buttons);
-  const side = h("aside", "", h("h3", "", say("request")), request, h("h3", "", say("findings")), findings);
+  const side = h("aside", "", h("h3", "", say("request")), request, uploads, h("h3", "", say("findings")), findings);
   const history = h("section", "", h("h3", "", say("timeline")), timeline);
   root.append(head, diagram, h("div", "standing", needs, made), h("div", "split", history, side));
 
@@ -185,7 +182,8 @@ export function task(root, id) {
     const hasEnded = ENDED.includes(state);
 
     request.textContent = task.request;
-    show(head, [task], heading);
+    show(uploads, detail.uploads, ({ key, name }) => file(`files/${key}`, name));
+    show(head, [[task, has_change]], () => heading(task, has_change));
     const current = hasEnded || state === "backlog" ? null : task.stage;
     show(diagram, [[stages, current]], () => flow(stages, current));
     show(blocks, obstacles(detail), ([reason, more]) =>
@@ -200,7 +198,7 @@ export function task(root, id) {
     show(comment.tools, state === "blocked" ? [state] : [], goOn);
     show(buttons, [{ id: task.id, state, merged, paused, pull_request, is_reverted }], actions);
 
-    show(made, [{ id: task.id, pull_request, reviews, merged, branch, base, proof, files, has_change }], results);
+    show(made, [{ id: task.id, pull_request, reviews, merged, branch, base, proof, files }], results);
     show(timeline, detail.timeline, (moment) => entry(moment, id, overview));
     show(findings, detail.findings.length ? detail.findings : [null], (flaw) =>
       flaw ? finding(flaw) : h("p", "faint", say("no_findings")),

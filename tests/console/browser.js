@@ -63,13 +63,14 @@ export function scrollsSideways(element) {
 /** @param {(user: ReturnType<typeof userOf>) => Promise<void>} story */
 export async function play(story) {
   const browser = await launch();
-  const page = await browser.newPage({
+  const context = await browser.newContext({
     viewport: isPhone ? { width: 360, height: 700 } : { width: 1280, height: 800 },
     isMobile: isPhone,
     hasTouch: isPhone,
     permissions: ["clipboard-read", "clipboard-write"],
   });
-  page.setDefaultTimeout(40_000);
+  context.setDefaultTimeout(40_000);
+  const page = await context.newPage();
   /** @type {string[]} */
   const faults = [];
   page.on("pageerror", (error) => faults.push(error.message));

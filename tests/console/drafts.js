@@ -34,6 +34,12 @@ await play(async ({ page, button, sees, presses, goesTo, elsewhere, looksAt }) =
   await keepsTheDraft();
   await page.reload();
   await keepsTheDraft();
+  const otherTab = await page.context().newPage();
+  await otherTab.goto(page.url());
+  await otherTab.locator("textarea").fill(`${SENTENCE}!`);
+  await page.waitForFunction(() => document.querySelector("textarea")?.value.endsWith("!"));
+  await otherTab.close();
+  await page.locator("textarea").fill(SENTENCE);
   await presses("中文");
   await seesState("受阻");
   await keepsTheDraft();
@@ -48,13 +54,25 @@ await play(async ({ page, button, sees, presses, goesTo, elsewhere, looksAt }) =
   await seesState("Blocked");
   await presses("Answer and go on");
   await seesState("Done");
+  await button("📎 schema.sql").waitFor();
 
   await goesTo("Board");
-  await page.getByLabel("What should the team do?").fill("a second task");
-  // The gateway takes the first try, and its answer is lost.
-  await page.route("**/api/room", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+  const request = page.getByLabel("What should the team do?");
+  /** The gateway gets it, and its answer is lost. @param {string} text */
+  const startsUnanswered = async (text) => {
+    await request.fill(text);
+    await page.route("**/api/room", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+    await presses("Start");
+    await sees("This may have arrived already.");
+  };
+  await startsUnanswered("after #999 keep these words");
   await presses("Start");
-  await page.getByRole("alert").getByText("The gateway does not answer.").waitFor();
+  await page.getByRole("alert").getByText("#999").waitFor();
+  assert.equal(await request.inputValue(), "after #999 keep these words");
+  await startsUnanswered("a second task");
+  await page.reload();
+  await request.fill("a second task.");
+  await request.fill("a second task");
   await button("Start").dblclick();
   await page.waitForFunction(() => document.querySelector("textarea")?.value === "");
   await page.locator(".running .ticket").click();

@@ -21,6 +21,10 @@ await play(async ({ page, sees, presses, goesTo, says, elsewhere, looksAt }) => 
   await page.getByRole("searchbox").fill("第37号");
   await page.locator(".finished .count", { hasText: /^1$/ }).waitFor();
   assert.match(await page.locator(".ticket").innerText(), /#37/);
+  await page.locator(".ticket").click();
+  await page.locator(".head", { hasText: "#37" }).waitFor();
+  await page.goBack();
+  await page.locator(".finished .count", { hasText: /^1$/ }).waitFor();
 
   await goesTo("Audit");
   await sees("1–50 of 55");

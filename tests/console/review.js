@@ -1,7 +1,22 @@
 // A change of 30 files is read, approved and taken back. Task #1 waits for a lead when this begins.
 
 import assert from "node:assert/strict";
+import { placeOf } from "../../console/patch.js";
 import { isPhone, link, play, scrollsSideways } from "./browser.js";
+
+const paths = ["docs/说明.md", "src/room.rs", "run.sh", "tests/run.sh", "pages/[id].js"];
+for (const [evidence, path, line] of [
+  ["docs/说明.md:2", "docs/说明.md", 2],
+  ["见src/room.rs第 5 行", "src/room.rs", 5],
+  ["`room.rs`, line 7", "src/room.rs", 7],
+  ["sh run.sh 64", "run.sh", null],
+  ["run.sh is fine, but tests/run.sh:3 is not", "tests/run.sh", 3],
+  ["[id].js#L9", "pages/[id].js", 9],
+  ["ballroom.rs:1"],
+]) {
+  const finding = /** @type {import("../../console/types.d.ts").Finding} */ ({ title: "", evidence });
+  assert.deepEqual(placeOf(finding, paths), path ? { path, line } : null, String(evidence));
+}
 
 await play(async ({ page, button, sees, presses, goesTo, looksAt }) => {
   /** @param {string} name */
@@ -12,6 +27,9 @@ await play(async ({ page, button, sees, presses, goesTo, looksAt }) => {
   await page.locator(".ticket", { hasText: "Needs you" }).click();
   await page.locator(".needs").getByRole("button", { name: "Allow", exact: true }).waitFor();
   await looksAt("approval");
+  await sees("+2801 −1 (generated lines are not counted)");
+  const allow = await button("Allow").boundingBox();
+  assert.ok(allow && allow.y < Number(page.viewportSize()?.height), "the buttons are out of sight");
 
   await page.getByRole("link", { name: "Review the change" }).click();
   await sees("Files changed: 30");

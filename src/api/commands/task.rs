@@ -67,7 +67,7 @@ fn usage(config: &Config) -> Card {
         .values()
         .map(|workflow| (&workflow.name, &workflow.description))
         .collect();
-    Card::info(Text::new("task_usage").with("workflows", workflows))
+    Card::warning(Text::new("task_usage").with("workflows", workflows))
 }
 
 fn own_attachments(incoming: &Incoming) -> Option<Attachments> {

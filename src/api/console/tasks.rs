@@ -11,7 +11,7 @@ use super::{ApiError, ConsoleState, JsonResult, pages, room, timeline};
 use crate::agent::policy::approval;
 use crate::chat::{Chats, Text};
 use crate::config::workflow::{Stage, StageKind, Target};
-use crate::config::{Config, TaskId};
+use crate::config::{AccountId, Config, TaskId};
 use crate::model::ledger::spent_on_task;
 use crate::store::{self, Store};
 use crate::team::board::view::{self, TaskScope};
@@ -52,8 +52,20 @@ pub(super) async fn show(State(console): ConsoleState, Path(id): Path<TaskId>) -
         "proof": chats.render_text(&view::proof(&task)),
         "has_change": task.change_range().is_some(),
         "files": file_names.map(|name| name.to_string_lossy()).collect::<Vec<_>>(),
+        "uploads": uploads(&task),
         "related": related_tasks(store, &task).await?,
     })))
+}
+
+/// The files that were attached to it in the console.
+fn uploads(task: &Task) -> Vec<Value> {
+    let comments = task.details.comments.iter();
+    let of_comments = comments.filter_map(|comment| comment.attached.as_ref());
+    let all = task.details.attached.iter().chain(of_comments);
+    all.filter(|attached| attached.via == AccountId::console())
+        .flat_map(|attached| &attached.files)
+        .map(|file| json!({"key": file.key, "name": file.name}))
+        .collect()
 }
 
 /// Its artifacts, and its report once that is written.

@@ -65,7 +65,10 @@ async fn try_decide(
     // 4. Drop a duplicate.
     if seen.is_finished && incoming.edited.is_none() {
         transaction.commit().await?;
-        return Ok(DUPLICATE.into());
+        return Ok(Decision {
+            warning: seen.warning,
+            ..DUPLICATE.into()
+        });
     }
 
     // 5. Act on the message, unless it is an edit or more of it may be on the way.

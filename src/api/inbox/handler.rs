@@ -49,6 +49,9 @@ impl<'a> MessageHandler<'a> {
         self.seen
             .wording
             .get_or_insert_with(|| self.message.wording());
+        if self.context.incoming.is_from_console() {
+            self.seen.warning.clone_from(&self.warning);
+        }
         let mut transaction = self.context.transaction;
         // A copy that changed nothing is not remembered, which saves a sync of the disk.
         if !transaction.is_empty() || self.seen.is_finished {

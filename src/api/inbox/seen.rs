@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::base::time::{DAY, Timestamp};
-use crate::chat::{EpochSnapshot, Incoming, Place};
+use crate::chat::{EpochSnapshot, Incoming, Place, Text};
 use crate::config::{BotId, ChatId};
 use crate::store::{Collection, Commit, Key, Result, Transaction, skip_unreadable};
 
@@ -47,6 +47,9 @@ pub struct SeenMessage {
     /// The key of the message that stands for it now: its edit, or the whole that it is a part of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub successor: Option<String>,
+    /// Why the console's command did nothing. The page asks again if it has missed the answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warning: Option<Text>,
 }
 
 impl SeenMessage {

@@ -41,7 +41,7 @@ use crate::api::inbox::Inbox;
 use crate::api::tools::{self, Tools};
 use crate::base::http::HttpClients;
 use crate::chat::{AccountHealth, Chats, ConsoleChannel};
-use crate::config::{self, Config, CurrentConfig, Env, monorepo};
+use crate::config::{self, Config, CurrentConfig, Env, Language, monorepo};
 use crate::host::sandbox::Sandbox;
 use crate::jobs::notices::ChatNotifier;
 use crate::jobs::{Supervisor, affinity};
@@ -56,10 +56,11 @@ const SUPERSEDED: &str = "another gateway has started under this one's name";
 /// Runs until SIGTERM or SIGINT. SIGHUP reloads the home.
 pub async fn run(home: &Path, env: Env) -> Result<()> {
     run_beside(home, env, false, |console| async move {
-        println!(
-            "The console, with a link that works once:\n\n    {}\n",
-            console.sign_in_link()
-        );
+        let heading = match console.inbox.config.get().language {
+            Language::English => "The console, with a link that works once:",
+            Language::Chinese => "控制台链接（只能使用一次）：",
+        };
+        println!("{heading}\n\n    {}\n", console.sign_in_link());
         std::future::pending().await
     })
     .await

@@ -84,3 +84,43 @@ fn changed(before: &TaskIndex, now: &TaskIndex) -> Option<BTreeSet<TaskId>> {
     ids.extend(listed.map(|task| task.id));
     Some(ids)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+    use crate::config::ChatId;
+
+    fn index(last_id: u64, open: &[u64], recent: &[u64]) -> TaskIndex {
+        let summary = |id: &u64| {
+            let summary = json!({
+                "id": id, "chat": ChatId::console(), "state": "done", "waits_for": [],
+                "priority": 0, "is_paused": false, "has_a_worker": false, "is_stranded": false,
+                "has_begun": true,
+            });
+            from_value(summary).unwrap()
+        };
+        TaskIndex {
+            last_id: TaskId(last_id),
+            open: open.iter().map(summary).collect(),
+            recent: recent.iter().map(summary).collect(),
+        }
+    }
+
+    #[test]
+    fn only_new_open_and_newly_ended_tasks_are_read_again() {
+        let before = index(9, &[7], &[5, 4]);
+        let cases = [
+            (index(9, &[7], &[5, 4]), Some(vec![7])),
+            (index(11, &[2], &[7, 5, 4]), Some(vec![2, 7, 10, 11])),
+            // Task 3 has left the backlog and ended, between two looks.
+            (index(9, &[7], &[3, 5]), Some(vec![3, 7])),
+            (index(9, &[], &[7, 3]), None),
+        ];
+        for (now, expected) in cases {
+            let ids = changed(&before, &now).map(|ids| ids.iter().map(|id| id.0).collect());
+            assert_eq!(ids, expected);
+        }
+    }
+}

@@ -193,11 +193,12 @@ pub fn explain_dry_run(
     };
     let Some(failure) = first_red(results) else {
         let commands = project.verify.join("; ");
-        let seconds = results.iter().map(|result| result.millis).sum::<u64>() / 1000;
+        let millis: u64 = results.iter().map(|result| result.millis).sum();
+        let seconds = millis as f64 / 1000.0;
         return check.ok(tr!(
             language,
-            "`{commands}` passed in {seconds} s",
-            "`{commands}` 通过，用时 {seconds} 秒"
+            "`{commands}` passed in {seconds:.1} s",
+            "`{commands}` 通过，用时 {seconds:.1} 秒"
         ));
     };
 

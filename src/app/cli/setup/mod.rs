@@ -167,7 +167,7 @@ impl Wizard<'_> {
         let language = self.language;
         // Save before `create_room` opens the store, so that its failure cannot lose the accounts.
         self.assign_project_to_only_room();
-        self.draft_config()?;
+        let config = self.draft_config()?;
         self.draft.save()?;
         let file = self.home.join(FLEET_FILE).display().to_string();
         let secrets = self.home.join(".env").display().to_string();
@@ -187,6 +187,7 @@ impl Wizard<'_> {
         }
         match &test_result.group {
             Some(group) => self.create_room(group).await?,
+            None if config.accounts.is_empty() || !config.rooms.is_empty() => {}
             None => show(&tr!(
                 language,
                 "No group was tested. With the gateway running, send a bot the /claim line if its \

@@ -88,6 +88,7 @@ pub fn facts(work: &WorkState) -> Value {
         "files": change.files.saturating_sub(change.stats.renamed),
         "added": change.stats.added,
         "removed": change.stats.removed,
+        "has_generated": change.stats.has_generated,
         "list": shorten(&files),
         "checks": verification.map_or(Value::Null, check_facts),
     })

@@ -33,6 +33,8 @@ pub struct DiffStats {
     /// The numbers of lines, without those of generated files.
     pub added: usize,
     pub removed: usize,
+    #[serde(default)]
+    pub has_generated: bool,
     /// The first files in reading order.
     pub files: Vec<FileStat>,
     /// How many files were renamed. Each is listed once, but is two of the changed files.
@@ -55,6 +57,7 @@ impl DiffStats {
     pub(super) fn new(files: &[(FileKind, &FileDiff)]) -> Self {
         let mut stats = Self::default();
         for &(kind, file) in files {
+            stats.has_generated |= file.is_generated;
             if !file.is_generated {
                 stats.added += file.added;
                 stats.removed += file.removed;
