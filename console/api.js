@@ -1,6 +1,6 @@
 // The gateway's API, and the token that opens it.
 
-import { say } from "./words.js";
+import { language, say } from "./words.js";
 
 const TOKEN = "botfleet.token";
 const PROBLEM = "botfleet-problem";
@@ -32,7 +32,7 @@ function unreachable() {
 
 /** @param {string} path @param {RequestInit} [options] @param {Record<string, string>} [more] Further headers. */
 export async function request(path, options, more) {
-  const headers = { authorization: authorization(), ...more };
+  const headers = { authorization: authorization(), "botfleet-language": language(), ...more };
   const response = await fetch(`api/${path}`, { ...options, headers }).catch(unreachable);
   if (response.ok) return response;
   throw errorOf(response.status, response.headers.get(PROBLEM), await response.text().catch(unreachable));

@@ -136,6 +136,7 @@ export type Detail = {
   approvals: Approval[];
   /** Why it is blocked, in words. */
   block: string | null;
+  merge_refusal: string | null;
   proof: string;
   has_change: boolean;
   files: string[];

@@ -427,28 +427,6 @@ const WORDS = {
   "verdict: left to its parent": ["left to its parent", "交回上级处理"],
 };
 
-/** The gateway's own notes in a task's log, which it stores in English. @type {[RegExp, string][]} */
-const NOTES = [
-  [/^Created\.$/, "已创建。"],
-  [/^Created by task (#\d+)\.$/, "由任务 $1 创建。"],
-  [/^Started by (.+)\.$/, "由$1启动。"],
-  [/^Cancelled by (.+)\.$/, "已被$1取消。"],
-  [/^Edited\.$/, "已修改。"],
-  [/^Stopped\.$/, "已停止。"],
-  [/^Goes on\.$/, "继续进行。"],
-  [/^Paused for money\.$/, "因预算或额度暂停。"],
-  [/^Taken up again after a crash\.$/, "崩溃后已恢复。"],
-  [/^(#\d+) takes it back\.$/, "由 $1 回滚。"],
-  [/^(#\d+) mends its findings\.$/, "由 $1 修复评审发现的问题。"],
-  [/^(.+) asks the forge to merge it\.$/, "$1请求平台合并。"],
-];
-
-/** @param {string} note */
-export function sayNote(note) {
-  const known = language() === "zh" && NOTES.find(([english]) => english.test(note));
-  return known ? note.replace(...known) : note;
-}
-
 export function language() {
   return document.documentElement.lang;
 }

@@ -6,10 +6,10 @@ import { code, h, markdown, show, ticked } from "../dom.js";
 import { file } from "../files.js";
 import { approval, asking, avatar, button, commands, compact, finding, lookOf, stateOf, tag, time } from "../parts.js";
 import { careful } from "../settling.js";
-import { say, sayNote } from "../words.js";
+import { say } from "../words.js";
 import { flow } from "./flow.js";
 
-/** @import { Block, Check, Detail, Moment, Overview, Task, View } from "../types.d.ts" */
+/** @import { Check, Detail, Moment, Overview, Task, View } from "../types.d.ts" */
 
 const ENDED = ["done", "unverified", "cancelled"];
 const MAX_COMMENT_LENGTH = 3500;
@@ -25,12 +25,6 @@ function evidence({ command, commit, exit, millis, output }) {
     outcome,
   );
   return h("details", { className: "fold", open: exit !== 0 }, summary, code(output || say("no_output")));
-}
-
-/** @param {Block} block @returns {Block} */
-function translated(block) {
-  if (block.kind !== "paragraph" || block.of.some(({ kind }) => kind !== "text")) return block;
-  return { kind: "paragraph", of: [{ kind: "text", of: sayNote(block.of.map(({ of }) => of).join("")) }] };
 }
 
 /** @param {Moment} moment @param {string} id @param {Overview} overview */
@@ -63,7 +57,7 @@ function entry({ at, kind, by, is_good, words, lists, flags, checks, commit, lab
       "div",
       "said",
       header,
-      markdown(kind === "note" ? words.map(translated) : words),
+      markdown(words),
       debate !== null && h("a", { href: `#/debates/${debate}` }, say("open_debate")),
       listed,
       document && h("details", "fold", h("summary", "", h("span", "grows", say("document"))), markdown(document)),
@@ -117,10 +111,11 @@ function heading(task, hasChange) {
 }
 
 /** Why it does not go on by itself, if it does not. @param {Detail} detail @returns {string[][]} */
-function obstacles({ task, block }) {
+function obstacles({ task, block, merge_refusal }) {
   const found = task.troubles.map(({ kind, detail }) => [say(kind, detail ?? ""), ""]);
   if (ENDED.includes(task.state)) return found;
   if (task.block) found.push([block ?? "", task.block.detail]);
+  if (merge_refusal) found.push([merge_refusal, ""]);
   if (task.paused) found.push([say(`paused_${task.paused}`), ""]);
   return found;
 }

@@ -37,7 +37,7 @@ pub struct RunContext {
     pub requests: Vec<String>,
     /// The person whose message in the chat led to this run. A routine and a stage have none.
     pub asker: Option<Person>,
-    /// Whose account speaks for the run. The gateway's own work borrows the room's lead bot.
+    /// Whose account speaks for the run. The gateway's own work borrows the room's coordinator.
     pub bot: BotId,
     pub place: Place,
     /// The epochs under which the run began. A stop or a halt makes them out of date.

@@ -125,8 +125,8 @@ fn chat_rules(config: &Config, bot: &Profile, room: &Room) -> String {
          if in doubt, in {language}.",
         room.caps.rounds, room.caps.messages
     );
-    if *room.lead_bot() == bot.id {
-        rules.push_str("\n- You are the lead bot: writing @team opens a discussion among all.");
+    if *room.coordinator() == bot.id {
+        rules.push_str("\n- You are the coordinator: writing @team opens a discussion among all.");
     }
     rules
 }

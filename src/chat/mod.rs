@@ -59,7 +59,7 @@ pub use self::message::{
 use self::pacer::Pacer;
 pub use self::written::WrittenAt;
 use crate::base::http::HttpClients;
-use crate::config::{self, Account, AccountId, BotId, Config, Platform};
+use crate::config::{self, Account, AccountId, BotId, Config, Language, Platform};
 use crate::store::Store;
 
 /// All the fleet's accounts, through which it receives and sends.
@@ -172,6 +172,10 @@ impl Chats {
     /// Renders `text` in the configured language.
     pub fn render_text(&self, text: &Text) -> String {
         self.snapshot().renderer.render_text(text, None)
+    }
+
+    pub fn render_text_in(&self, language: Language, text: &Text) -> String {
+        self.snapshot().renderer.render_text_in(language, text)
     }
 
     /// Turns mentions of the fleet's other accounts into [`Span::Account`]. The receiving account

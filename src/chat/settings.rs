@@ -212,14 +212,14 @@ pub async fn room_of_work(
 }
 
 /// The bot whose account speaks for the gateway in a place: its room's lead, or else the team's.
-pub async fn lead_bot_at(
+pub async fn coordinator_at(
     transaction: &mut Transaction<'_>,
     config: &Config,
     place: &Place,
 ) -> Result<BotId> {
     let room = room_at(transaction, config, place).await?;
     let room = room.unwrap_or_else(|| config.console_room());
-    Ok(room.lead_bot().clone())
+    Ok(room.coordinator().clone())
 }
 
 #[cfg(test)]

@@ -27,7 +27,7 @@ impl Language {
     }
 
     /// Reads `zh`, `zh-CN` or `zh_CN.UTF-8` alike.
-    pub(super) fn parse(tag: &str) -> Option<Self> {
+    pub fn parse(tag: &str) -> Option<Self> {
         let code = tag.split(['-', '_', '.']).next()?;
         [Self::English, Self::Chinese]
             .into_iter()

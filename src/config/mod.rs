@@ -47,6 +47,7 @@ mod store;
 mod task_id;
 #[cfg(test)]
 pub mod tests;
+mod translation;
 mod webhook;
 pub mod workflow;
 

@@ -19,7 +19,7 @@ const MAX_CAP: u32 = 100;
 #[derive(Clone, Debug)]
 pub struct Room {
     pub name: String,
-    /// Never empty. The first is the lead bot.
+    /// Never empty. The first is the coordinator.
     pub bots: Vec<BotId>,
     pub projects: Vec<Arc<Project>>,
     pub listen: ListenMode,
@@ -50,7 +50,7 @@ impl Room {
     }
 
     /// The room's first bot. It is not one of `Config::leads`, who are people.
-    pub fn lead_bot(&self) -> &BotId {
+    pub fn coordinator(&self) -> &BotId {
         &self.bots[0]
     }
 }

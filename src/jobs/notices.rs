@@ -28,7 +28,10 @@ impl Notifier for ChatNotifier {
                 places.extend(place.escalation_place(&agent.leads));
                 for place in places {
                     let delivery = Delivery::new(&place, Card::warning(text.clone()));
-                    outbox::post(commit, &delivery.with_default_sender(agent.room.lead_bot()));
+                    outbox::post(
+                        commit,
+                        &delivery.with_default_sender(agent.room.coordinator()),
+                    );
                 }
             }
             Notice::OutcomeUnknown { tool } => {

@@ -36,6 +36,11 @@ await play(async ({ page, sees, presses, goesTo, says, elsewhere, looksAt }) => 
 
   await goesTo("Bots");
   const chat = page.getByRole("link", { name: "web:console" });
+  await sees(/^1–60 of \d+$/);
+  await presses("Next page");
+  await sees(/^61–\d+ of \d+$/);
+  await page.getByRole("searchbox").fill("web:console");
+  await page.getByText(/^61–/).waitFor({ state: "detached" });
   await chat.waitFor();
   await page.getByRole("searchbox").fill("no-such-chat");
   await chat.waitFor({ state: "detached" });

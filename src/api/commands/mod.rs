@@ -95,7 +95,9 @@ pub async fn run(
         (Command::Debate, Some(room)) => return debate::run(context, room).await,
         (Command::Board, Some(_)) => {
             let task_scope = context.task_scope().await?;
-            task_scope.board_card(&context.services.store).await?
+            task_scope
+                .board_card(&context.services.store, context.config)
+                .await?
         }
         (
             Command::Show

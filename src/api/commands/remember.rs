@@ -71,7 +71,7 @@ async fn propose(context: &mut MessageContext<'_>, room: &Room, note: &MemoryNot
     let place = &context.incoming.place;
     let leads = access::leads(&context.services.store, context.config).await?;
     let identity = format!("{} {}", place.chat, context.incoming.key);
-    let request = ApprovalRequest::for_note(&identity, note, room.lead_bot(), place, &leads);
+    let request = ApprovalRequest::for_note(&identity, note, room.coordinator(), place, &leads);
     request.open(&mut context.transaction).await?;
     Ok(Card::info(Text::new("note_proposed")))
 }

@@ -57,7 +57,7 @@ pub async fn run(
         } => {
             let bot = bot.or(invocation.leading_bot(context.text));
             RoutineCommand::Add {
-                bot: bot.unwrap_or_else(|| room.lead_bot().clone()),
+                bot: bot.unwrap_or_else(|| room.coordinator().clone()),
                 title: String::new(),
                 schedule,
                 prompt: prompt.into(),

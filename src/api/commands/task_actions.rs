@@ -38,7 +38,8 @@ pub async fn act_on_task(
         Err(refusal) => return Ok(Some(refusal.card())),
     };
     if command == Command::Show {
-        return Ok(Some(view::card(&context.services.store, &task).await?));
+        let card = view::card(&context.services.store, context.config, &task).await?;
+        return Ok(Some(card));
     }
     if command == Command::Diff {
         let job = BoardJob::Diff(id, context.incoming.place.clone());

@@ -1,12 +1,13 @@
 //! The routes that list the debates, and show one with all its statements.
 
-use axum::Json;
 use axum::extract::{Path, Query, State};
+use axum::{Extension, Json};
 use serde_json::{Value, json};
 
 use super::paging::{PageQuery, page_json};
 use super::{ApiError, ConsoleState, JsonResult};
 use crate::chat::markdown::to_tree;
+use crate::config::Language;
 use crate::team::debate::index::DebateIndex;
 use crate::team::debate::markdown::DebateMarkdown;
 use crate::team::debate::{Debate, DebateEnding, DebateRecord, StatementContent};
@@ -32,11 +33,15 @@ pub(super) async fn list(
     Ok(Json(page_json(summaries, &range, total, PAGE_SIZE)))
 }
 
-pub(super) async fn show(State(console): ConsoleState, Path(number): Path<u64>) -> JsonResult {
+pub(super) async fn show(
+    State(console): ConsoleState,
+    Extension(language): Extension<Language>,
+    Path(number): Path<u64>,
+) -> JsonResult {
     let Some(debate) = Debate::load(console.store(), number).await? else {
         return Err(ApiError::not_found());
     };
-    let prose = DebateMarkdown(&debate, console.inbox.config.get().language);
+    let prose = DebateMarkdown(&debate, language);
     let index = DebateIndex::read(&mut console.store().begin()).await?;
 
     let seats = 0..debate.record.sides.len();

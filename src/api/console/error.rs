@@ -1,5 +1,6 @@
 //! The error with which a route of the console answers.
 
+use axum::Extension;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
@@ -38,10 +39,16 @@ impl ApiError {
     }
 }
 
+/// An error's body once more, for whatever translates it on the way out.
+#[derive(Clone)]
+pub struct ErrorMessage(pub String);
+
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let message = redact(&self.message).into_owned();
-        (self.status, [("botfleet-problem", self.name)], message).into_response()
+        let headers = [("botfleet-problem", self.name)];
+        let original = Extension(ErrorMessage(message.clone()));
+        (self.status, headers, original, message).into_response()
     }
 }
 

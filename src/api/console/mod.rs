@@ -9,6 +9,7 @@ mod debates;
 mod diffs;
 mod error;
 mod histories;
+mod language;
 mod metrics;
 mod models;
 mod pages;
@@ -101,6 +102,7 @@ impl Console {
             .route("/api/project", post(projects::add).get(projects::progress))
             .route("/api/project/proposal", get(projects::propose_for))
             .route("/api/session", delete(auth::sign_out))
+            .route_layer(from_fn_with_state(self.clone(), language::speak_as_page))
             .route(control::ROUTE, post(control::handle))
             .route_layer(from_fn_with_state(self.clone(), auth::require_token));
 

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::{Path, Query, State};
+use axum::{Extension, Json};
 use jiff::civil::Date;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
+use super::language::translate_each;
 use super::paging::{PageQuery, page_json};
 use super::snapshot::Snapshot;
 use super::{ApiError, ConsoleState, JsonResult, models, projects};
@@ -17,7 +18,7 @@ use crate::agent::policy::approval::{self, Approval};
 use crate::base::time::Timestamp;
 use crate::chat::settings::room_at;
 use crate::chat::{Chats, Place, Text};
-use crate::config::Config;
+use crate::config::{Config, Language};
 use crate::model::ledger::LedgerDay;
 use crate::model::usage::Breakdown;
 use crate::team::auditor::proposal;
@@ -43,7 +44,10 @@ pub(super) async fn changes(State(console): ConsoleState, Path(seen): Path<u64>)
     Json(json!(*commits.borrow()))
 }
 
-pub(super) async fn overview(State(console): ConsoleState) -> JsonResult {
+pub(super) async fn overview(
+    State(console): ConsoleState,
+    Extension(language): Extension<Language>,
+) -> JsonResult {
     let services = &console.inbox.services;
     let config = console.inbox.config.get();
     let mut transaction = console.store().begin();
@@ -53,10 +57,15 @@ pub(super) async fn overview(State(console): ConsoleState) -> JsonResult {
     let sandbox = services.sandbox.kind(config.harness.sandbox).await;
     let claim_command = services.claim_command(&config).await?;
 
+    let mut fleet = json!(snapshot);
+    let translate = |error: &str| language.translate_error(error);
+    translate_each(&mut fleet["accounts"], "detail", translate);
+    translate_each(&mut fleet["undelivered"], "reason", translate);
+
     let projects = room.iter().flat_map(|room| &room.projects);
     let project_names: Vec<_> = projects.map(|project| &project.name).collect();
     Ok(Json(json!({
-        "fleet": snapshot,
+        "fleet": fleet,
         "language": config.language.code(),
         "date": LedgerDay::of(Timestamp::now(), &config).date(),
         "is_demo": console.is_demo,
@@ -87,46 +96,49 @@ fn bots_json(config: &Config, choices: &ModelChoices) -> Vec<Value> {
 }
 
 /// Everything that waits for a lead: approvals, and the auditor's proposals.
-pub(super) async fn approvals(State(console): ConsoleState) -> JsonResult {
+pub(super) async fn approvals(
+    State(console): ConsoleState,
+    Extension(language): Extension<Language>,
+) -> JsonResult {
     let chats = &console.inbox.services.chats;
     let approvals = approval::pending(console.store()).await?;
     let proposals = proposal::pending(console.store()).await?;
 
     let mut rows = Vec::new();
     for approval in &approvals {
-        rows.push(approval_json(chats, approval));
+        rows.push(approval_json(chats, language, approval));
     }
     for proposal in &proposals {
         rows.push(json!({
             "id": proposal.number.to_string(),
             "bot": proposal.bot,
             "chat": proposal.place().chat.to_string(),
-            "question": chats.render_text(&proposal.text()),
+            "question": chats.render_text_in(language, &proposal.text()),
             "shown": proposal.diff,
             "expires": null,
-            "buttons": buttons_json(chats, proposal.buttons()),
+            "buttons": buttons_json(chats, language, proposal.buttons()),
         }));
     }
     Ok(Json(rows.into()))
 }
 
-pub(super) fn approval_json(chats: &Chats, approval: &Approval) -> Value {
+pub(super) fn approval_json(chats: &Chats, language: Language, approval: &Approval) -> Value {
     json!({
         "id": approval.id,
         "bot": approval.bot,
         "chat": approval.place().chat.to_string(),
-        "question": chats.render_text(&approval.question),
+        "question": chats.render_text_in(language, &approval.question),
         "shown": approval.detail,
         "expires": approval.expires,
-        "buttons": buttons_json(chats, approval.buttons()),
+        "buttons": buttons_json(chats, language, approval.buttons()),
     })
 }
 
 /// Each button is given as the key of its label's text, and its command.
-fn buttons_json(chats: &Chats, buttons: Vec<(&str, String)>) -> Vec<Value> {
+fn buttons_json(chats: &Chats, language: Language, buttons: Vec<(&str, String)>) -> Vec<Value> {
     let mut values = Vec::new();
     for (text_key, command) in buttons {
-        let label = chats.render_text(&Text::new(text_key));
+        let label = chats.render_text_in(language, &Text::new(text_key));
         values.push(json!({"label": label, "command": command}));
     }
     values

@@ -2,23 +2,27 @@
 
 use std::path::PathBuf;
 
-use axum::Json;
 use axum::extract::{Path, State};
 use axum::response::IntoResponse;
+use axum::{Extension, Json};
 use serde_json::{Value, json};
 
 use super::{ApiError, ConsoleState, JsonResult, pages, room, timeline};
 use crate::agent::policy::approval;
 use crate::chat::{Chats, Text};
 use crate::config::workflow::{Stage, StageKind, Target};
-use crate::config::{AccountId, Config, TaskId};
+use crate::config::{AccountId, Config, Language, TaskId};
 use crate::model::ledger::spent_on_task;
 use crate::store::{self, Store};
 use crate::team::board::view::{self, TaskScope};
-use crate::team::board::{LogEntry, Task};
-use crate::team::workflow::{Block, WorkflowRun};
+use crate::team::board::{LogEntry, LogEvent, Task, TaskState};
+use crate::team::workflow::{Block, Event, WorkflowRun};
 
-pub(super) async fn show(State(console): ConsoleState, Path(id): Path<TaskId>) -> JsonResult {
+pub(super) async fn show(
+    State(console): ConsoleState,
+    Extension(language): Extension<Language>,
+    Path(id): Path<TaskId>,
+) -> JsonResult {
     let store = console.store();
     let chats = &console.inbox.services.chats;
     let config = console.inbox.config.get();
@@ -27,17 +31,20 @@ pub(super) async fn show(State(console): ConsoleState, Path(id): Path<TaskId>) -
 
     let mut summary = view::json(&task, spent_on_task(store, id).await?, &config);
     summary["is_reverted"] = task.is_reverted(store).await?.into();
+    if let Some(block) = &task.run.block {
+        summary["block"]["detail"] = language.translate_causes(&block.detail).into();
+    }
 
-    let explain = |block: &Block| explain_block(chats, &task, block);
+    let explain = |block: &Block| explain_block(chats, language, &task, block);
     let timeline: Value = log
         .iter()
-        .filter_map(|entry| timeline::item_json(entry, explain))
+        .filter_map(|entry| timeline::item_json(entry, language, explain))
         .collect();
 
     let mut approvals = Vec::new();
     for approval in approval::pending(store).await? {
         if approval.subject.task() == Some(id) {
-            approvals.push(pages::approval_json(chats, &approval));
+            approvals.push(pages::approval_json(chats, language, &approval));
         }
     }
     let files = deliverables(&task, &config);
@@ -49,12 +56,24 @@ pub(super) async fn show(State(console): ConsoleState, Path(id): Path<TaskId>) -
         "timeline": timeline,
         "approvals": approvals,
         "block": task.run.block.as_ref().map(explain),
-        "proof": chats.render_text(&view::proof(&task)),
+        "merge_refusal": merge_refusal(&task, &log).map(|note| language.translate_note(note)),
+        "proof": chats.render_text_in(language, &view::proof(&task)),
         "has_change": task.change_range().is_some(),
         "files": file_names.map(|name| name.to_string_lossy()).collect::<Vec<_>>(),
         "uploads": uploads(&task),
         "related": related_tasks(store, &task).await?,
     })))
+}
+
+/// Why its pull request was not merged, if that is the latest that has happened to it.
+fn merge_refusal<'a>(task: &Task, log: &'a [LogEntry]) -> Option<&'a str> {
+    let mut events = log.iter().map(|entry| &entry.event);
+    match events.rfind(|event| !matches!(event, LogEvent::Event(Event::Seen(_))))? {
+        LogEvent::Note(note) if task.state() == TaskState::InReview => {
+            note.starts_with("It was not merged").then_some(note)
+        }
+        _ => None,
+    }
 }
 
 /// The files that were attached to it in the console.
@@ -116,13 +135,17 @@ async fn related_tasks(store: &Store, task: &Task) -> store::Result<Vec<Value>> 
 }
 
 /// The text of the card that announces a block, without its heading.
-fn explain_block(chats: &Chats, task: &Task, block: &Block) -> String {
+fn explain_block(chats: &Chats, language: Language, task: &Task, block: &Block) -> String {
     let text = Text::new("task_blocked")
         .with("id", task.id)
         .with("title", "")
         .with("project", &task.project)
         .with("why", block.reason);
-    chats.render_text(&text).lines().skip(1).collect()
+    chats
+        .render_text_in(language, &text)
+        .lines()
+        .skip(1)
+        .collect()
 }
 
 /// The stages on the workflow's usual path, and any others that the task has reached.

@@ -4,9 +4,10 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::language::translate_each;
 use crate::base::text::truncate_output;
 use crate::chat::markdown::to_tree;
-use crate::config::{Actor, BotId};
+use crate::config::{Actor, BotId, Language};
 use crate::team::board::{LogEntry, LogEvent};
 use crate::team::workflow::flags::Flag;
 use crate::team::workflow::{
@@ -93,15 +94,23 @@ pub fn completes_stage(event: &LogEvent) -> bool {
 }
 
 /// `None` for an entry that the timeline leaves out. `explain` puts a block's reason into words.
-pub fn item_json(entry: &LogEntry, explain: impl Fn(&Block) -> String) -> Option<Value> {
+pub fn item_json(
+    entry: &LogEntry,
+    language: Language,
+    explain: impl Fn(&Block) -> String,
+) -> Option<Value> {
+    let translated_note;
     let item = match &entry.event {
-        LogEvent::Note(note) => TimelineItem::with_text("note", note),
+        LogEvent::Note(note) => {
+            translated_note = language.translate_note(note);
+            TimelineItem::with_text("note", &translated_note)
+        }
         LogEvent::Comment(comment) => TimelineItem {
             by: Some(&comment.by),
             ..TimelineItem::with_text("comment", &comment.text)
         },
         LogEvent::Event(Event::Blocked(block)) => {
-            let mut reasons = vec![explain(block), block.detail.clone()];
+            let mut reasons = vec![explain(block), language.translate_causes(&block.detail)];
             reasons.retain(|reason| !reason.is_empty());
             TimelineItem::with_outcome("blocked", false).list("reason", reasons)
         }
@@ -109,6 +118,9 @@ pub fn item_json(entry: &LogEntry, explain: impl Fn(&Block) -> String) -> Option
     };
 
     let mut value = json!(item);
+    translate_each(&mut value["checks"], "output", |output| {
+        language.translate_causes(output)
+    });
     value["labels"] = json!(entry.labels);
     value["at"] = json!(entry.at);
     value["words"] = to_tree(item.markdown);

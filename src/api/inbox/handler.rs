@@ -71,7 +71,7 @@ impl<'a> MessageHandler<'a> {
         }
         let mut delivery = Delivery::new(&self.context.incoming.place, card);
         if let Some(room) = self.room {
-            delivery = delivery.with_default_sender(room.lead_bot());
+            delivery = delivery.with_default_sender(room.coordinator());
         }
         outbox::post(&mut self.context.transaction, &delivery);
     }

@@ -161,7 +161,7 @@ impl ParsedMessage {
     }
 
     /// `replied_to` is the bot whose message it replies to. A named bot comes before that one, and
-    /// the room's lead bot after it.
+    /// the room's coordinator after it.
     pub fn address(&self, room: &Room, is_direct: bool, replied_to: Option<BotId>) -> Address {
         if self.mentions.team {
             return Address::Bots(room.bots.clone());
@@ -180,7 +180,7 @@ impl ParsedMessage {
 
         let replied_to = replied_to.filter(|bot| room.bots.contains(bot));
         if self.mentions_shared_account || is_direct {
-            let bot = replied_to.unwrap_or_else(|| room.lead_bot().clone());
+            let bot = replied_to.unwrap_or_else(|| room.coordinator().clone());
             return Address::Bots(vec![bot]);
         }
         if let Some(meant) = &self.mentions.near_miss {

@@ -70,7 +70,7 @@ async fn bot_replied_to(context: &MessageContext<'_>, room: &Room) -> Result<Opt
         .await?
         .is_some()
     {
-        return Ok(Some(room.lead_bot().clone()));
+        return Ok(Some(room.coordinator().clone()));
     }
 
     let Some(author) = &quote.author else {
@@ -85,7 +85,7 @@ async fn bot_replied_to(context: &MessageContext<'_>, room: &Room) -> Result<Opt
     }
     // Only a shared account's own copy of the message can tell which bot it spoke for.
     if account.id == place.via {
-        return Ok(Some(room.lead_bot().clone()));
+        return Ok(Some(room.coordinator().clone()));
     }
     Ok(None)
 }
@@ -179,7 +179,7 @@ async fn record_and_request_turns(
     addressees: Vec<BotId>,
 ) -> Result<Disposition> {
     let entry = transcript_entry(&handler.context, role);
-    let snapshot = handler.context.epochs.snapshot(room.lead_bot());
+    let snapshot = handler.context.epochs.snapshot(room.coordinator());
     let incoming = &handler.context.incoming;
     let request = IncomingRequest {
         trigger_id: Incoming::trigger_id(&incoming.key),
@@ -231,7 +231,7 @@ async fn record_only(
     if let TranscriptEntry::Person { files, .. } = &mut entry {
         files.retain(|file| !file.is_voice());
     }
-    let snapshot = handler.context.epochs.snapshot(room.lead_bot());
+    let snapshot = handler.context.epochs.snapshot(room.coordinator());
     let mut room_transaction = handler.context.room_transaction(room).await?;
     let number = room_transaction.record(&entry).await?;
     handler.seen.entry = Some((handler.context.incoming.place.clone(), number));

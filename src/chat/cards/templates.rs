@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
@@ -14,7 +14,7 @@ use crate::base::text::truncate_end;
 use crate::chat::Place;
 use crate::config::files::{self, CARDS};
 use crate::config::{
-    AccountId, BotId, ChatId, Config, Error, Platform, parse_literal, suggest_names,
+    AccountId, BotId, ChatId, Config, Error, Language, Platform, parse_literal, suggest_names,
 };
 
 /// Limits the work of one rendering, so that a template with an endless loop fails.
@@ -27,13 +27,16 @@ pub struct CardRenderer {
     pub(super) config: Arc<Config>,
     layouts: Environment<'static>,
     texts: Environment<'static>,
+    /// For a console in the other language. `None` if the home's overrides of those are broken.
+    other_texts: OnceLock<Option<Environment<'static>>>,
 }
 
 impl CardRenderer {
     pub fn load(config: Arc<Config>) -> Result<Self, Error> {
         let renderer = Self {
             layouts: load_layouts(&config)?,
-            texts: load_texts(&config)?,
+            texts: load_texts(&config, config.language)?,
+            other_texts: OnceLock::new(),
             config,
         };
         let has_overrides = renderer.layouts.templates().next().is_some();
@@ -46,25 +49,16 @@ impl CardRenderer {
     /// `person_name` is the name of [`Text::person`], if it was looked up. If the template is
     /// broken, this returns the text's key and values.
     pub fn render_text(&self, text: &Text, person_name: Option<&str>) -> String {
-        let known_name = text
-            .person
-            .as_ref()
-            .and_then(|person| person.name.as_deref());
-        let mut values = text.values.clone();
-        values.insert("person".into(), person_name.or(known_name).into());
+        render_text(&self.texts, text, person_name)
+    }
 
-        let rendered = self
-            .texts
-            .get_template(&text.key)
-            .and_then(|template| template.render(Serde(&values)));
-        match rendered {
-            Ok(words) => truncate_end(words.trim(), MAX_TEXT_CHARS),
-            Err(error) => {
-                tracing::error!(%error, "a text of cards/texts is broken");
-                let raw = format!("{} {}", text.key, serde_json::Value::Object(values));
-                truncate_end(&raw, MAX_TEXT_CHARS)
-            }
+    pub fn render_text_in(&self, language: Language, text: &Text) -> String {
+        if language == self.config.language {
+            return self.render_text(text, None);
         }
+        let load = || load_texts(&self.config, language).ok();
+        let other_texts = self.other_texts.get_or_init(load).as_ref();
+        render_text(other_texts.unwrap_or(&self.texts), text, None)
     }
 
     pub(super) fn render_layout(
@@ -98,6 +92,27 @@ impl CardRenderer {
             }
         }
         Ok(())
+    }
+}
+
+fn render_text(texts: &Environment, text: &Text, person_name: Option<&str>) -> String {
+    let known_name = text
+        .person
+        .as_ref()
+        .and_then(|person| person.name.as_deref());
+    let mut values = text.values.clone();
+    values.insert("person".into(), person_name.or(known_name).into());
+
+    let rendered = texts
+        .get_template(&text.key)
+        .and_then(|template| template.render(Serde(&values)));
+    match rendered {
+        Ok(words) => truncate_end(words.trim(), MAX_TEXT_CHARS),
+        Err(error) => {
+            tracing::error!(%error, "a text of cards/texts is broken");
+            let raw = format!("{} {}", text.key, serde_json::Value::Object(values));
+            truncate_end(&raw, MAX_TEXT_CHARS)
+        }
     }
 }
 
@@ -179,8 +194,8 @@ fn load_layouts(config: &Config) -> Result<Environment<'static>, Error> {
     Ok(layouts)
 }
 
-fn load_texts(config: &Config) -> Result<Environment<'static>, Error> {
-    let name = format!("texts/{}.toml", config.language.code());
+fn load_texts(config: &Config, language: Language) -> Result<Environment<'static>, Error> {
+    let name = format!("texts/{}.toml", language.code());
     let file = config.home.join("cards").join(&name);
     let built_in: BTreeMap<String, String> =
         parse_literal(&file, files::built_in(&CARDS, &name).unwrap_or_default())?;
@@ -190,6 +205,9 @@ fn load_texts(config: &Config) -> Result<Environment<'static>, Error> {
     let mut texts = environment(|_| AutoEscape::None);
     texts.add_filter("tokens", format_tokens);
     texts.add_filter("money", format_money);
+    texts.add_filter("translated", move |text: &str| {
+        language.translate_error(text)
+    });
     for (key, source) in overrides {
         let Some(original) = built_in.get(&key) else {
             let fix = suggest_names(&key, built_in.keys().map(String::as_str));

@@ -12,6 +12,7 @@ use crate::config::{AccountId, ChatId, Platform, parse_literal};
 
 /// Texts that the usual values do not suit. They are rendered only as variants.
 const ONLY_AS_VARIANTS: &[&str] = &[
+    "task_project",
     "task_stage",
     "bots",
     "usage",

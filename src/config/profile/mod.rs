@@ -16,7 +16,7 @@ use super::files::{self, PROFILES};
 use super::source::{Source, parse_literal};
 use super::{BotId, Credentials, Error, Model, Runtime, Skill, suggest_names};
 
-/// The built-in bots that every home has, the lead bot first.
+/// The built-in bots that every home has, the coordinator first.
 pub const TRIO: [&str; 3] = ["hermes", "a_architect", "b_coder"];
 /// The built-in bots that a home has only once a room lists them.
 const OPTIONAL_BOTS: [&str; 5] = ["pm", "po", "arch", "dev", "analyst"];

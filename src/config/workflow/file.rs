@@ -18,10 +18,18 @@ pub(super) struct WorkflowFile {
     #[serde(default)]
     description: String,
     #[serde(default)]
+    zh: TranslationTable,
+    #[serde(default)]
     options: Vec<String>,
     #[serde(default)]
     documents: BTreeMap<String, String>,
     stage: Vec<StageTable>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TranslationTable {
+    description: Option<String>,
 }
 
 /// Reads and checks the workflow `name`. `path` is only for errors.
@@ -56,9 +64,13 @@ pub fn parse(path: &Path, name: &str, text: &str, language: Language) -> Result<
     }
     mark_stages_that_list_fixes(&mut stages);
 
+    let translated = file
+        .zh
+        .description
+        .filter(|_| language == Language::Chinese);
     let workflow = Workflow {
         name: name.into(),
-        description: file.description,
+        description: translated.unwrap_or(file.description),
         options,
         documents: file.documents,
         stages,

@@ -129,18 +129,24 @@ pub async fn spent_on_task(store: &Store, task: TaskId) -> Result<Spend> {
     read_spend(store, |unit| task_counter(task, unit)).await
 }
 
-/// What a task has spent on each model or coding agent that it has used.
+/// What a task has spent on each model or coding agent that it has used. Those that have
+/// since been renamed or removed come last, together and with no name.
 pub async fn spent_by_model(
     store: &Store,
     config: &Config,
     task: TaskId,
 ) -> Result<Vec<(String, Spend)>> {
+    let mut unnamed = spent_on_task(store, task).await?;
     let mut by_model = Vec::new();
     for name in config.model_and_runtime_names() {
         let spent = read_spend(store, |unit| task_model_counter(task, name, unit)).await?;
         if spent != Spend::default() {
+            unnamed = unnamed - spent;
             by_model.push((name.clone(), spent));
         }
+    }
+    if unnamed != Spend::default() {
+        by_model.push((String::new(), unnamed));
     }
     Ok(by_model)
 }

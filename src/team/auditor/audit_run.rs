@@ -55,10 +55,10 @@ impl Supervised for AuditRun<'_> {
             close(transaction, &audit).await?;
             return Ok(None);
         };
-        // The audit posts through the lead bot's account, and is charged under its name.
+        // The audit posts through the coordinator's account, and is charged under its name.
         let context = RunContext::new(
             audit.turn(),
-            room.lead_bot().clone(),
+            room.coordinator().clone(),
             audit.place.clone(),
             audit.epoch_snapshot.clone(),
             lease.clone(),

@@ -17,13 +17,13 @@ pub fn short_commit(commit: &str) -> String {
 pub fn check_summary(check: &Check) -> String {
     let command = &check.command;
     let mark = if check.is_green() { "✅" } else { "❌" };
-    let exit = match check.exit {
-        Some(code) => format!("exit {code}"),
-        None => "killed: out of time or output".into(),
-    };
     let seconds = check.millis as f32 / 1000.0;
     let commit = short_commit(&check.commit);
-    format!("$ {command}\n{mark} {exit} · {seconds:.1} s · {commit}")
+    let result = match check.exit {
+        Some(code) => format!("{mark} exit {code} · {seconds:.1} s · {commit}"),
+        None => format!("❌ killed: out of time or output · {seconds:.1} s · {commit}"),
+    };
+    format!("$ {command}\n{result}")
 }
 
 /// The summary of a check and its whole output, as plain text.

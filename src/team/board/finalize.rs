@@ -90,7 +90,7 @@ async fn post_artifact(
     write_file(&outbox_folder, &copy_name, &bytes)?;
 
     let name = file.file_name().unwrap_or_default().to_string_lossy();
-    let author = task.schedule.owner.as_ref().unwrap_or(room.lead_bot());
+    let author = task.schedule.owner.as_ref().unwrap_or(room.coordinator());
     let card = Card::from_bot(Layout::Reply, author, format!("[file {name}]"));
     let mut delivery = Delivery::new(&task.place, card);
     delivery.file = Some(Upload {

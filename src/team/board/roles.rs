@@ -18,7 +18,7 @@ pub fn holder(role: &str, config: &Config, room: &Room) -> Option<Actor> {
         return Some(Actor::Bot(bot.clone()));
     }
     if matches!(role, "lead" | "owner") {
-        return Some(Actor::Bot(room.lead_bot().clone()));
+        return Some(Actor::Bot(room.coordinator().clone()));
     }
     None
 }
@@ -61,7 +61,7 @@ pub fn next_actor(task: &Task, config: &Config, room: &Room) -> Result<Actor, St
 
     match run.step() {
         Step::BotStage(bot_stage) => impartial_holder(task, run.stage(), bot_stage, config, room),
-        Step::Debate(_) => Ok(Actor::Bot(room.lead_bot().clone())),
+        Step::Debate(_) => Ok(Actor::Bot(room.coordinator().clone())),
         _ => Ok(Actor::Gateway),
     }
 }

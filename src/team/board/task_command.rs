@@ -71,9 +71,9 @@ pub enum TaskCommand {
     },
     /// Add to a task's work order
     Comment { id: TaskId, text: String },
-    /// Let a blocked task go on, with an answer for its worker
+    /// Let a blocked task go on, with an answer for its bot
     Unblock { id: TaskId, answer: Option<String> },
-    /// Start a backlog task, or the stage of a blocked or cancelled one afresh
+    /// Start a task from the backlog, or start the stage of a blocked or cancelled task over
     Retry { id: TaskId },
     /// Stop a task. Its work stays on its branch
     Cancel { id: TaskId },

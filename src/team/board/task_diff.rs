@@ -9,7 +9,7 @@ use crate::base::secret::redact;
 use crate::base::text::{bullet_list, truncate_end};
 use crate::chat::markdown::code_block;
 use crate::chat::outbox::{self, Delivery, Upload};
-use crate::chat::settings::lead_bot_at;
+use crate::chat::settings::coordinator_at;
 use crate::chat::{Card, Layout, Place, Tone};
 use crate::config::{Config, TaskId};
 use crate::host::git::Repository;
@@ -83,7 +83,7 @@ pub async fn post(
     let Some(task) = Task::load(store, id).await? else {
         return transaction.commit().await;
     };
-    let sender = lead_bot_at(&mut store.begin(), config, place).await?;
+    let sender = coordinator_at(&mut store.begin(), config, place).await?;
     let (card, file) = answer(config, &task).await;
     let mut delivery = Delivery::new(place, card).with_default_sender(&sender);
     delivery.task = Some(id);

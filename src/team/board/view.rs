@@ -26,7 +26,7 @@ const MAX_BLOCK_DETAIL_CHARS: usize = 200;
 
 impl TaskScope {
     /// The card that answers `/board`.
-    pub async fn board_card(&self, store: &Store) -> Result<Card> {
+    pub async fn board_card(&self, store: &Store, config: &Config) -> Result<Card> {
         let open = self.open_tasks(store).await?;
         let backlog = self.backlog(store, MAX_TASKS_IN_LIST + 1).await?;
         let has_more = open.len() > MAX_TASKS_IN_LIST || backlog.len() > MAX_TASKS_IN_LIST;
@@ -35,6 +35,7 @@ impl TaskScope {
         let backlog = list_facts(store, backlog).await?;
         let troubled = self.troubled_tasks(store).await?;
         let text = Text::new("board")
+            .with("names_project", config.projects.len() > 1)
             .with("troubled", troubled)
             .with("open", open)
             .with("backlog", backlog)
@@ -99,7 +100,7 @@ pub async fn page(store: &Store, after: TaskId, limit: usize) -> Result<Vec<Task
 }
 
 /// The card that answers `/show`.
-pub async fn card(store: &Store, task: &Task) -> Result<Card> {
+pub async fn card(store: &Store, config: &Config, task: &Task) -> Result<Card> {
     let run = &task.run;
     let goal = match &run.plan.order {
         Some(order) => format!("{}\n\n{}", order.goal, bullet_list(&order.acceptance)),
@@ -123,8 +124,9 @@ pub async fn card(store: &Store, task: &Task) -> Result<Card> {
     }
 
     let spent = spent_on_task(store, task.id).await?;
-    let status = cards::status(task, spent);
-    Ok(Card::task(Tone::Info, status, parts.join("\n\n")))
+    let status = cards::status(task, spent, config.projects.len() > 1);
+    let card = Card::task(Tone::Info, status, parts.join("\n\n"));
+    Ok(cards::translated(card, config.language))
 }
 
 /// What the gateway's own runs have shown of the task's change, as DONE says it.

@@ -251,7 +251,7 @@ impl DebateIndex {
             place: place.clone(),
             placement: affinity::placement_for_room(room, &place.chat),
             began: Timestamp::now(),
-            chair: room.lead_bot().clone(),
+            chair: room.coordinator().clone(),
             sides,
             max_seats: config.debates.max_teams,
             max_messages: room.caps.messages,

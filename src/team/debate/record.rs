@@ -52,7 +52,7 @@ pub struct DebateRecord {
     pub place: Place,
     pub placement: Placement,
     pub began: Timestamp,
-    /// The room's lead bot.
+    /// The room's coordinator.
     pub chair: BotId,
     /// A side's index in this list is called its seat.
     pub sides: Vec<Side>,

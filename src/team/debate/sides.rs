@@ -89,14 +89,14 @@ pub fn is_a_side(config: &Config, room: &Room, name: &str) -> bool {
     config.debates.team(name).is_some() || find_bot(config, room, name).is_some()
 }
 
-/// The bot of the room that `name` means, unless a team has that name too. The lead bot is the
+/// The bot of the room that `name` means, unless a team has that name too. The coordinator is the
 /// judge, and so is never a side.
 fn find_bot<'a>(config: &'a Config, room: &Room, name: &str) -> Option<&'a Profile> {
     if config.debates.team(name).is_some() {
         return None;
     }
     let bot: &Profile = config.profiles.find(name)?;
-    let can_be_side = room.bots.contains(&bot.id) && bot.id != *room.lead_bot();
+    let can_be_side = room.bots.contains(&bot.id) && bot.id != *room.coordinator();
     can_be_side.then_some(bot)
 }
 
@@ -118,7 +118,7 @@ pub fn default_mode_and_sides(
         return (mode, names);
     }
 
-    // The first bot is the lead bot, which cannot be a side.
+    // The first bot is the coordinator, which cannot be a side.
     let other_bots = room.bots.iter().skip(1);
     if other_bots.len() < MIN_SIDES {
         return (DebateMode::DynamicAssembly, names);

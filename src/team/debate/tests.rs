@@ -330,7 +330,7 @@ fn the_sides_are_those_named_or_else_the_nearest_teams() {
     );
 
     let Err(DebateRefusal::UnknownTeam(name, known)) = choose("?", &["data", "hermes"]) else {
-        panic!("the lead bot must be refused as a side");
+        panic!("the coordinator must be refused as a side");
     };
     assert_eq!(name, "hermes");
     assert_eq!(known.len(), 18);

@@ -272,7 +272,7 @@ impl<'a, 's> RoomTransaction<'a, 's> {
 
     /// Queues a card in the gateway's own name, which no stop discards.
     pub(super) fn notify(&mut self, place: &Place, card: Card) {
-        let delivery = Delivery::new(place, card).with_default_sender(self.room.lead_bot());
+        let delivery = Delivery::new(place, card).with_default_sender(self.room.coordinator());
         outbox::post(self.transaction, &delivery);
     }
 

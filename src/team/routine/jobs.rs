@@ -204,7 +204,7 @@ impl RoutineTransaction<'_, '_> {
             return self.notify_lead(card, None).await;
         };
         let delivery = Delivery::new(&destination.place, card)
-            .with_default_sender(destination.room.lead_bot());
+            .with_default_sender(destination.room.coordinator());
         outbox::post(self.transaction, &delivery);
         Ok(())
     }

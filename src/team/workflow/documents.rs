@@ -125,7 +125,7 @@ impl WorkflowRun {
         };
 
         let names: Vec<_> = missing.iter().map(ToString::to_string).collect();
-        let detail = format!("{} needs: {}", gate.name, names.join(", "));
+        let detail = format!("The gate {} needs: {}", gate.name, names.join(", "));
         let resume_at = self.stage_providing(first_missing).map(Target::Stage);
         self.set_block(BlockReason::Gate, &detail, resume_at);
         false

@@ -203,11 +203,11 @@ impl WorkflowRun {
 
         let detail = if forge.unattended_rounds > MAX_UNATTENDED_ROUNDS {
             format!(
-                "failed checks or conflicts on the pull request ×{}",
+                "The pull request had failed checks or conflicts (×{}).",
                 forge.unattended_rounds
             )
         } else if forge.rounds > MAX_ROUNDS {
-            format!("feedback on the pull request ×{}", forge.rounds)
+            format!("The pull request got feedback (×{}).", forge.rounds)
         } else {
             return Ok(());
         };

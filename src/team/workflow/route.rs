@@ -13,6 +13,19 @@ fn fallback_for(outcome: StageOutcome) -> StageOutcome {
     }
 }
 
+/// Says which bound a run has reached.
+fn exhaustion_detail(stage: &str, outcome: StageOutcome, times: usize) -> String {
+    match fallback_for(outcome) {
+        StageOutcome::Red => format!("The checks failed in the stage `{stage}` (×{times})."),
+        StageOutcome::Fail => format!("The review failed in the stage `{stage}` (×{times})."),
+        StageOutcome::Rework => {
+            format!("The work was sent back in the stage `{stage}` (×{times}).")
+        }
+        StageOutcome::Objected => format!("The coder objected in the stage `{stage}` (×{times})."),
+        _ => format!("The stage `{stage}` ended with `{outcome}` (×{times})."),
+    }
+}
+
 impl WorkflowRun {
     /// Ends the current stage with `outcome`: adds its labels and follows its route.
     pub(super) fn leave_stage(&mut self, mut outcome: StageOutcome) {
@@ -55,23 +68,23 @@ impl WorkflowRun {
         StageOutcome::Disputed
     }
 
-    /// Names a route of the current stage, both in the stored counts and in a block's detail.
+    /// Names a route of the current stage in the stored counts.
     fn route_name(&self, outcome: StageOutcome) -> String {
         format!("{} {outcome}", self.stage().name)
     }
 
     fn follow_route(&mut self, outcome: StageOutcome) {
-        let name = self.route_name(outcome);
         match self.stage().on.get(&outcome).cloned() {
             Some(Route::Always(target)) => self.go_to(target),
-            Some(Route::Sequence(targets)) => self.follow_bounded_route(name, &targets),
+            Some(Route::Sequence(targets)) => self.follow_bounded_route(outcome, &targets),
             None if outcome == StageOutcome::Deny => self.set_block(BlockReason::Denied, "", None),
             None => {
                 let progress = &self.progress;
                 let author_stage = progress.last_work_stage.or(progress.last_submission_stage);
+                let detail = exhaustion_detail(&self.stage().name, outcome, 1);
                 self.set_block(
                     BlockReason::Exhausted,
-                    &name,
+                    &detail,
                     author_stage.map(Target::Stage),
                 );
             }
@@ -79,13 +92,14 @@ impl WorkflowRun {
     }
 
     /// Goes to the next of `targets`. After the last one the run blocks, and the count starts over.
-    fn follow_bounded_route(&mut self, name: String, targets: &[Target]) {
+    fn follow_bounded_route(&mut self, outcome: StageOutcome, targets: &[Target]) {
+        let name = self.route_name(outcome);
         let times_taken = self.progress.route_counts.remove(&name).unwrap_or(0);
         if let Some(&target) = targets.get(times_taken) {
             self.progress.route_counts.insert(name, times_taken + 1);
             self.go_to(target);
         } else {
-            let detail = format!("{name} ×{}", times_taken + 1);
+            let detail = exhaustion_detail(&self.stage().name, outcome, times_taken + 1);
             self.set_block(BlockReason::Exhausted, &detail, Some(targets[0]));
         }
     }

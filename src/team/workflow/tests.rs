@@ -383,7 +383,10 @@ fn no_gate_opens_while_anything_that_it_needs_is_missing() {
                 panic!("{} opened without {requirement}", gate.name);
             };
             assert_eq!(block.reason, BlockReason::Gate);
-            assert_eq!(block.detail, format!("{} needs: {requirement}", gate.name));
+            assert_eq!(
+                block.detail,
+                format!("The gate {} needs: {requirement}", gate.name)
+            );
             tested_gates.insert(&gate.name);
         }
     }

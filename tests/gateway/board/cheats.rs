@@ -17,7 +17,12 @@ async fn a_claim_that_the_tests_pass_counts_for_nothing() {
 
     team.start_task().await;
     let blocked = team
-        .expect_stop(&["BLOCKED", "verify red ×3", "/unblock 1"])
+        .expect_stop(&[
+            "BLOCKED",
+            "The checks failed in the stage",
+            "×3",
+            "/unblock 1",
+        ])
         .await;
     assert_eq!(team.requests("work").len(), 5);
     assert_eq!(team.requests("review").len(), 0);
@@ -80,7 +85,7 @@ async fn nobody_reviews_their_own_work_and_no_model_is_called_to_find_that_out()
 }
 
 #[tokio::test]
-async fn a_lead_bots_own_fix_is_reviewed_and_then_needs_a_person() {
+async fn a_coordinators_own_fix_is_reviewed_and_then_needs_a_person() {
     let mut team = Team::new().await;
     team.script(
         "work",
@@ -228,7 +233,8 @@ async fn three_failed_reviews_go_to_arbitration_which_cannot_accept_an_open_p1()
     );
 
     team.start_task().await;
-    team.expect_stop(&["BLOCKED", "review fail ×4"]).await;
+    team.expect_stop(&["BLOCKED", "The review failed in the stage", "×4"])
+        .await;
 
     assert_has(
         &team.requests("ruling")[2].results().concat(),

@@ -1,9 +1,12 @@
 //! A day's work in the console, in a real browser. Each story has a script in `tests/console`.
 
 use super::*;
-use crate::support::forge::People;
 use crate::support::forge::fake::{FakeForge, Kind};
-use crate::support::{Fleet, MODEL_KEY, Reply, Request, assert_has, browse, repository};
+use crate::support::forge::{Checkout, People};
+use crate::support::scratch::Scratch;
+use crate::support::{
+    Fleet, MODEL_KEY, Place, Reply, Request, assert_has, browse, poll_until, repository, say,
+};
 
 /// Runs the `async fn(&str)` of this name once on each screen.
 macro_rules! on_both_screens {
@@ -76,6 +79,52 @@ async fn answers_are_readable_and_files_arrive(screen: &str) {
     assert_has(&with_upload.new_input(), &["read this", "slow.txt"]);
 }
 
+on_both_screens!(text_streams_and_a_stopped_answer_is_an_estimate);
+async fn text_streams_and_a_stopped_answer_is_an_estimate(screen: &str) {
+    let gates: Vec<Gate> = (0..12).map(|_| Gate::default()).collect();
+    let word_gates = gates.clone();
+    let count_slowly = move |_: &Request| {
+        let mut reply = Reply::default();
+        for (number, gate) in (1..).zip(&word_gates) {
+            reply = reply.then(format!("word-{number}. ")).wait(gate);
+        }
+        reply.wait(&Gate::default())
+    };
+    let fleet = Fleet::start_paced(Platform::Feishu, count_slowly).await;
+    let seen = Scratch::with(&[]);
+
+    let folder = seen.path("").display().to_string();
+    let arguments = [folder.as_str(), &gates.len().to_string()];
+    let writing = async {
+        for (number, gate) in (1..).zip(&gates) {
+            let mark = seen.path(&format!("word-{number}"));
+            poll_until("the page to show the word", async || mark.exists()).await;
+            gate.open();
+        }
+    };
+    tokio::join!(play(&fleet, "streaming.js", screen, &arguments), writing);
+}
+
+on_both_screens!(a_task_leads_to_its_subtasks_and_their_pull_requests);
+async fn a_task_leads_to_its_subtasks_and_their_pull_requests(screen: &str) {
+    let forge = FakeForge::start(Kind::GitHub).await;
+    let mut team = Team::new().await;
+    Checkout::publishing(&team.project(), &forge).await;
+    team.set_project("merge = 'pr'");
+    team.home.append(&forge.access().table());
+    let subtasks = json!([{"request": "the code"}, {"request": "the notes", "after": [1]}]);
+    team.script("order", [order().with("subtasks", subtasks), order()]);
+    team.start_task().await;
+    team.chat.shown("PULL REQUEST #2").await;
+    let careless = [run("echo '#' >> add.sh"), submit()];
+    team.script_each_context("work", careless);
+    team.chat.ask("/task try in vain", "BLOCKED #4").await;
+    team.script("order", [hang()]);
+
+    let pull_request = forge.pull_requests().await.remove(0);
+    play(&team, "following.js", screen, &[&pull_request.link]).await;
+}
+
 on_both_screens!(a_change_is_reviewed_approved_and_taken_back);
 async fn a_change_is_reviewed_approved_and_taken_back(screen: &str) {
     let mut team = Team::new().await;
@@ -104,7 +153,13 @@ async fn everything_can_be_found(screen: &str) {
     let mut commands: Vec<_> = (1..=55).map(|n| run(&format!("echo call-{n}."))).collect();
     commands.push(Action::Say("the-answer"));
     team.script("chat", commands);
+    team.script_for_prompt("in a topic", [Action::Say("(pass)")]);
     team.connect().await;
+    for topic in 1..=60 {
+        let message = say("<@a_architect> in a topic").to(Place::Topic(topic));
+        team.chat.say(message).await;
+        team.model.request("a_architect", topic as usize - 1).await;
+    }
 
     play(&team, "finding.js", screen, &[]).await;
 }

@@ -321,7 +321,8 @@ async fn copy_never_stands_in_for_a_tracked_file() {
     team.edit("tests/add.sh", "true # a person's draft");
     team.script("work", [write("add.sh", "echo 4\n"), submit()]);
     team.start_task().await;
-    team.expect_stop(&["BLOCKED", "verify red"]).await;
+    team.expect_stop(&["BLOCKED", "The checks failed in the stage"])
+        .await;
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! The default workflow with honest bots.
 
 use super::*;
-use crate::support::{MEMBER, assert_has, eventually, on_both, say};
+use crate::support::{MEMBER, MODEL_KEY, assert_has, eventually, on_both, repository, say};
 
 on_both!(one_sentence_becomes_a_verified_merge);
 async fn one_sentence_becomes_a_verified_merge(platform: Platform) {
@@ -293,4 +293,56 @@ async fn checks_get_setup_copies_and_variables_on_a_clean_checkout_with_a_lastin
         team.git(&["show", "--format=", "--name-only", "main"]),
         "add.sh"
     );
+}
+
+#[tokio::test]
+async fn a_chinese_fleet_is_told_in_chinese_why_a_task_is_blocked() {
+    let mut team = Team::new().await;
+    team.home.replace("language = \"en\"", "language = 'zh'");
+    team.script_each_context("work", [run("echo '#' >> add.sh"), submit()]);
+    team.start_task().await;
+
+    let blocked = team.chat.shown("BLOCKED").await;
+    blocked.assert_shows(&["的检查没有通过（3 次）"]);
+    let shown = team.chat.ask("/show 1", "受阻，等待处理").await;
+    assert!(!shown.shows("The checks failed"));
+    team.chat.ask("/task", "设计、编码、网关测试").await;
+}
+
+#[tokio::test]
+async fn cards_name_the_project_once_there_are_two() {
+    let mut team = Team::new().await;
+    team.script("order", [hang()]);
+    team.start_task().await;
+    assert!(!team.chat.shown("trio · 0 min").await.shows("app ·"));
+
+    let other = repository(&[("a", "")]);
+    team.home
+        .append(&format!("[projects.other]\npath = {:?}", other.path()));
+    team.chat.ask("/reload", "Reloaded").await;
+    team.chat.ask("/show 1", "app · trio").await;
+    team.chat.ask("/board", " · app · ").await;
+}
+
+#[tokio::test]
+async fn done_still_counts_a_model_that_was_renamed_meanwhile() {
+    let mut team = Team::new().await;
+    let gate = Gate::default();
+    team.script("design", [design().after(&gate)]);
+    team.home.append(&format!(
+        "[models.first]\nbase_url = '{}'\nmodel = 'hermes'\napi_key = '{MODEL_KEY}'",
+        team.model.url
+    ));
+    team.connect().await;
+    team.chat.ask("/model <@hermes> first", "first").await;
+    team.chat.say("/task make add.sh add").await;
+    team.wait_for_request("design", 0).await;
+
+    team.home.replace("[models.first]", "[models.second]");
+    team.chat.ask("/reload", "Reloaded").await;
+    team.chat.ask("/model <@hermes> second", "second").await;
+    gate.open();
+
+    let done = team.expect_merge().await;
+    done.assert_shows(&["Other models: 99 tokens", "second: 99 tokens"]);
 }

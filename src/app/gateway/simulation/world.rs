@@ -153,7 +153,7 @@ fn load_config() -> Config {
 /// The real `message_agent`, and the scripted `deploy`.
 fn simulated_tools(config: &Config, mcp_servers: Arc<McpServers>) -> Vec<Arc<dyn Tool>> {
     let room = config.rooms.values().next().unwrap();
-    let profile = config.profiles.get(room.lead_bot()).unwrap();
+    let profile = config.profiles.get(room.coordinator()).unwrap();
     let real_tools = Tools::new(mcp_servers);
     let runtime = runtime::Builder::new_current_thread().build().unwrap();
 

@@ -15,7 +15,7 @@ pub use self::ending::is_unfixed;
 pub use self::events::{
     BLOCKED_TEXT, START_TEXT, answered_block, for_event, new_labels, start, warning,
 };
-pub use self::parts::{findings, text};
+pub use self::parts::{findings, text, translated};
 pub use self::proof::{all_runs, facts as proof_facts};
 pub use self::pull_request::{forge_refusal, pull_request_facts};
 pub use self::requests::{question, your_turn};

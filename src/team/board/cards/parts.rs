@@ -1,8 +1,9 @@
 //! The pieces that several of a task's cards share.
 
 use crate::base::text::{bullet_list, truncate_end, truncate_output};
-use crate::chat::Text;
 use crate::chat::markdown::code_block;
+use crate::chat::{Card, Text};
+use crate::config::Language;
 use crate::team::board::markdown::check_summary;
 use crate::team::board::task::Task;
 use crate::team::workflow::{Check, Finding, Severity};
@@ -19,6 +20,12 @@ pub fn text(key: &str, task: &Task) -> Text {
     Text::new(key)
         .with("id", task.id)
         .with("title", &task.details.title)
+}
+
+/// Translates the gateway's own lines in a card's body: results of checks, and causes of failure.
+pub fn translated(mut card: Card, language: Language) -> Card {
+    card.markdown = language.translate_causes(&card.markdown);
+    card
 }
 
 /// One item of a list, shortened and behind a symbol.

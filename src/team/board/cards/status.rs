@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 
+use super::parts::translated;
 use super::pull_request::{self, pull_request_facts};
 use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::chat::{Card, Layout, Text, Tone};
-use crate::config::{PersonId, Spend};
+use crate::config::{Language, PersonId, Spend};
 use crate::team::board::task::{BoardStatus, Task, TaskState};
 
 use crate::team::workflow::Step;
@@ -21,6 +22,7 @@ pub fn facts(task: &Task) -> Value {
         "title": task.details.title,
         "state": task.state(),
         "workflow": run.workflow.name,
+        "project": task.project,
         "stage": run.stage().name,
         "stage_title": run.stage().title,
         "awaits_a_person": matches!(task.status, BoardStatus::AwaitingPerson { .. }),
@@ -58,25 +60,29 @@ pub fn elapsed_minutes(task: &Task) -> u64 {
     end.since(start).as_secs() / 60
 }
 
-pub fn status(task: &Task, spent: Spend) -> Text {
+pub fn status(task: &Task, spent: Spend, names_project: bool) -> Text {
     Text::new("task_card")
         .with("task", facts(task))
+        .with("names_project", names_project)
         .with("minutes", elapsed_minutes(task))
         .with("spent", spent)
 }
 
-/// What a task's cards show that has to be read from the store.
+/// What a task's cards show that is not in the task itself.
 pub struct CardContext {
     pub spent: Spend,
     pub spent_by_model: Vec<(String, Spend)>,
     pub leads: Vec<PersonId>,
+    pub language: Language,
+    /// The fleet has several projects.
+    pub names_project: bool,
 }
 
 impl CardContext {
     pub fn status_card(&self, task: &Task) -> Card {
         let card = Card::task(
             Tone::Info,
-            status(task, self.spent),
+            status(task, self.spent, self.names_project),
             pull_request::link(task),
         );
         if task.state().has_ended() {
@@ -102,6 +108,6 @@ impl CardContext {
             note.with("spent", self.spent)
                 .with("by_model", &self.spent_by_model)
         });
-        card
+        translated(card, self.language)
     }
 }

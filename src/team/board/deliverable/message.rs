@@ -136,6 +136,10 @@ fn in_style_of(examples: &[String], subject: &str) -> String {
 }
 
 fn guess_type(subject: &str) -> &'static str {
+    // Elsewhere in a subject, this word is mostly about a database's rollback.
+    if subject.starts_with("回滚 #") {
+        return "revert";
+    }
     let subject = subject.to_lowercase();
     let words: Vec<_> = subject.split(|c: char| !c.is_alphanumeric()).collect();
     let has = |word: &str| words.contains(&word) || (!word.is_ascii() && subject.contains(word));
@@ -156,6 +160,8 @@ mod tests {
             ("Fix the login timeout.", "fix: fix the login timeout"),
             ("HTTP prefix support", "feat: HTTP prefix support"),
             ("修复登录超时", "fix: 修复登录超时"),
+            ("修复事务回滚失败", "fix: 修复事务回滚失败"),
+            ("回滚 #1：修复超时", "revert: 回滚 #1：修复超时"),
             ("Tidy the prefixes", "chore: tidy the prefixes"),
             ("perf(db): Cache it", "perf(db): Cache it"),
         ];

@@ -4,15 +4,39 @@ use std::time::Duration;
 
 use super::connect;
 use crate::chat::outbox::{self, Delivery};
-use crate::chat::settings::lead_bot_at;
+use crate::chat::settings::coordinator_at;
 use crate::chat::{Card, Epochs, Place};
 use crate::config::{Config, TaskId};
 use crate::host::forge::{self, ThreadState};
 use crate::jobs::Supervisor;
-use crate::store::{Lease, Result, Store, Transaction};
-use crate::team::board::cards::forge_refusal;
+use crate::store::{Lease, Result, Store, Transaction, retry_on_conflict};
+use crate::team::board::BoardTransaction;
+use crate::team::board::cards::{forge_refusal, translated};
 use crate::team::board::job::BoardJob;
 use crate::team::board::task::{Task, TaskState};
+
+#[derive(Debug, thiserror::Error)]
+enum MergeRefusal {
+    #[error("the fleet is halted")]
+    Halted,
+    #[error("the pull request has commits that the gateway has not checked")]
+    HeadMoved,
+    #[error("{0}")]
+    Forge(forge::Error),
+    #[error("no reason given")]
+    Unexplained,
+}
+
+impl MergeRefusal {
+    fn card(&self, task: &Task) -> Card {
+        match self {
+            Self::Halted => forge_refusal(task, "halted", ""),
+            Self::HeadMoved => forge_refusal(task, "head_moved", ""),
+            Self::Forge(error) => forge_refusal(task, "not_merged", &error.to_string()),
+            Self::Unexplained => forge_refusal(task, "not_merged", ""),
+        }
+    }
+}
 
 /// The forge's own protections decide. If it has merged, the next look ends the task.
 pub async fn merge(
@@ -32,26 +56,45 @@ pub async fn merge(
 
     let epochs = Epochs::read(&mut store.begin(), &task.place.chat).await?;
     let refusal = if epochs.current_halt().is_some() {
-        Some(forge_refusal(&task, "halted", ""))
+        Some(MergeRefusal::Halted)
     } else {
         try_to_merge(supervisor, config, &task, head)
             .await
-            .unwrap_or_else(|error| Some(forge_refusal(&task, "not_merged", &error.to_string())))
+            .unwrap_or_else(|error| Some(MergeRefusal::Forge(error)))
     };
-    if let Some(card) = refusal {
+    if let Some(refusal) = refusal {
+        retry_on_conflict(|| log_refusal(store, config, id, &refusal)).await?;
+        let card = refusal.card(&task);
         post(store, &mut transaction, config, &task, place, card).await?;
     }
     BoardJob::schedule_poll(id, 0, Duration::ZERO, &mut transaction);
     transaction.commit().await
 }
 
-/// Returns the card that says why it was not merged.
+/// The card goes to the chat that asked. Whoever has asked on the task's page reads this.
+async fn log_refusal(
+    store: &Store,
+    config: &Config,
+    id: TaskId,
+    refusal: &MergeRefusal,
+) -> Result<()> {
+    let mut transaction = store.begin();
+    let Some(mut task) = transaction.read(&Task::key(id)).await? else {
+        return Ok(());
+    };
+    let mut board = BoardTransaction::open(&mut transaction, config).await?;
+    board.log_note(&mut task, format!("It was not merged: {refusal}"));
+    board.put(task);
+    board.close().await?;
+    transaction.commit().await
+}
+
 async fn try_to_merge(
     supervisor: &Supervisor,
     config: &Config,
     task: &Task,
     head: &str,
-) -> forge::Result<Option<Card>> {
+) -> forge::Result<Option<MergeRefusal>> {
     let (hosted, api) = connect(supervisor, config, task)?;
     let Some(known) = &task.run.forge.pull_request else {
         return Ok(None);
@@ -68,10 +111,10 @@ async fn try_to_merge(
         return Ok(None);
     }
     if now.branches.head_commit != head {
-        return Ok(Some(forge_refusal(task, "head_moved", "")));
+        return Ok(Some(MergeRefusal::HeadMoved));
     }
     result?;
-    Ok(Some(forge_refusal(task, "not_merged", "")))
+    Ok(Some(MergeRefusal::Unexplained))
 }
 
 pub async fn close(supervisor: &Supervisor, id: TaskId, lease: &Lease) -> Result<()> {
@@ -120,7 +163,8 @@ async fn post(
     place: &Place,
     card: Card,
 ) -> Result<()> {
-    let sender = lead_bot_at(&mut store.begin(), config, place).await?;
+    let sender = coordinator_at(&mut store.begin(), config, place).await?;
+    let card = translated(card, config.language);
     let mut delivery = Delivery::new(place, card).with_default_sender(&sender);
     delivery.task = Some(task.id);
     outbox::post(transaction, &delivery);

@@ -30,7 +30,7 @@ pub fn find_repository(config: &Config, name: &RepositoryName) -> forge::Result<
 /// The cause, and for a token the fix.
 pub fn describe_failure(hosted: &HostedRepository, error: &Error) -> String {
     let forge = &hosted.forge;
-    let mut text = format!("forges.{}: {error}", forge.name);
+    let mut text = format!("[forges.{}]: {error}", forge.name);
     if matches!(error, Error::BadToken | Error::Forbidden(_) | Error::Git(_)) {
         let scopes = forge.kind.least_scopes();
         text += &format!(

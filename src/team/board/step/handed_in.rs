@@ -18,7 +18,7 @@ impl StepWorker<'_> {
         let base = task.run.work.base.as_ref().map_or("", |base| &base.commit);
 
         let Some(tip) = repository.branch_tip(&branch).await? else {
-            let detail = format!("There is no branch {branch}.");
+            let detail = format!("There is no branch `{branch}`.");
             return Err(BlockReason::NotTaken.because(detail).into());
         };
         if !repository.contains(&tip, base).await? {

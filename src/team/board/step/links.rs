@@ -55,7 +55,10 @@ impl StepWorker<'_> {
             && words.next().is_none()
             && self.task.run.forge.linked.is_empty()
         {
-            let detail = format!("{} cannot be read: {problem}", link.address);
+            let detail = format!(
+                "The request's link {} cannot be read: {problem}",
+                link.address
+            );
             return Err(BlockReason::Forge.because(detail).into());
         }
         Ok(LinkedPage {

@@ -56,7 +56,7 @@ impl From<git::Error> for StepError {
 pub fn block_for(failure: &Failure) -> Block {
     match failure {
         Failure::Model(error) => {
-            BlockReason::ModelFailed.because(format!("models.{}: {}", error.model, error.detail))
+            BlockReason::ModelFailed.because(format!("[models.{}]: {}", error.model, error.detail))
         }
         Failure::NoModel(name) => {
             BlockReason::ModelFailed.because(format!("fleet.toml has no [models.{name}]"))
@@ -74,7 +74,7 @@ pub fn block_for(failure: &Failure) -> Block {
                     BlockReason::AgentFailed
                 }
             };
-            reason.because(redact(&format!("runtimes.{name}: {error}")))
+            reason.because(redact(&format!("[runtimes.{name}]: {error}")))
         }
         Failure::Crashed => BlockReason::Crashed.because(""),
         Failure::Internal => BlockReason::Internal.because(""),

@@ -10,7 +10,7 @@ use crate::agent::policy::approval::{self, ApprovalState};
 use crate::agent::{Assignment, Interruption, RunContext, RunResult};
 use crate::base::lock;
 use crate::chat::Epochs;
-use crate::chat::settings::lead_bot_at;
+use crate::chat::settings::coordinator_at;
 use crate::config::TaskId;
 use crate::jobs::{Outcome, Supervised, Supervisor, affinity, notices};
 use crate::model::ledger::{Meter, TaskBudget};
@@ -154,7 +154,7 @@ impl SupervisedStep<'_> {
         let config = self.supervisor.config.get();
         let bot = match dispatch.actor.as_bot() {
             Some(bot) => bot.clone(),
-            None => lead_bot_at(board.transaction, &config, &task.place).await?,
+            None => coordinator_at(board.transaction, &config, &task.place).await?,
         };
         let root_task = board.task(task.relations.root_task).await?;
         let budget = TaskBudget {

@@ -9,7 +9,7 @@ use super::request::{TaskOptions, TaskRequest};
 use super::{BoardTransaction, Result, log_entry};
 use crate::base::random;
 use crate::chat::Person;
-use crate::config::{Actor, Room, TaskId};
+use crate::config::{Actor, Language, Room, TaskId};
 use crate::team::board::error::TaskRefusal;
 use crate::team::board::role_override::RoleRefusals;
 use crate::team::board::roles;
@@ -74,7 +74,11 @@ impl BoardTransaction<'_, '_> {
             return Err(TaskRefusal::NotMerged(id).into());
         };
 
-        let text = format!("Revert #{id}: {}", merged.details.title);
+        let title = &merged.details.title;
+        let text = match self.config.language {
+            Language::English => format!("Revert #{id}: {title}"),
+            Language::Chinese => format!("回滚 #{id}：{title}"),
+        };
         let options = TaskOptions {
             project: merged.project.clone(),
             ..TaskOptions::default()

@@ -39,7 +39,8 @@ impl BoardTransaction<'_, '_> {
         if (is_blocked_anew || task.state() != TaskState::Blocked)
             && let Some((slot, block)) = task.reporting.blocked_card.take()
         {
-            let mut delivery = delivery(task, room.as_ref(), cards::answered_block(task, &block));
+            let card = cards::translated(cards::answered_block(task, &block), context.language);
+            let mut delivery = delivery(task, room.as_ref(), card);
             delivery.slot = Some(slot);
             outbox::post(self.transaction, &delivery);
         }
@@ -76,6 +77,8 @@ impl BoardTransaction<'_, '_> {
         Ok(CardContext {
             spent,
             spent_by_model: by_model,
+            language: self.config.language,
+            names_project: self.config.projects.len() > 1,
             leads: access::leads(store, self.config).await?,
         })
     }
@@ -120,7 +123,7 @@ fn delivery(task: &Task, room: Option<&Room>, card: Card) -> Delivery {
     let mut delivery = Delivery::new(&task.place, card);
     delivery.task = Some(task.id);
     match room {
-        Some(room) => delivery.with_default_sender(room.lead_bot()),
+        Some(room) => delivery.with_default_sender(room.coordinator()),
         None => delivery,
     }
 }

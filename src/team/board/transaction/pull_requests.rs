@@ -6,7 +6,7 @@ use super::request::{TaskOptions, TaskRequest, check_length};
 use super::{BoardTransaction, Result};
 use crate::base::text::truncate_end;
 use crate::chat::{Person, Place};
-use crate::config::{Room, TaskId};
+use crate::config::{Language, Room, TaskId};
 use crate::host::forge::{Link, ThreadState};
 use crate::team::board::error::TaskRefusal;
 use crate::team::board::job::BoardJob;
@@ -56,7 +56,11 @@ impl BoardTransaction<'_, '_> {
 
         let findings: String = findings.iter().map(markdown::finding).collect();
         let findings = truncate_end(&findings, MAX_FINDINGS_CHARS);
-        let text = format!("Mend the findings on {}\n\n{findings}", target.branch);
+        let branch = &target.branch;
+        let text = match self.config.language {
+            Language::English => format!("Mend the findings on {branch}\n\n{findings}"),
+            Language::Chinese => format!("修复 {branch} 上评审发现的问题\n\n{findings}"),
+        };
         let options = TaskOptions {
             project: review.project.clone(),
             branch: Some(target.branch.clone()),

@@ -7,7 +7,7 @@ use super::{BoardTransaction, NO_ROOM, Result};
 use crate::agent::policy::approval::{self, ApprovalRequest, ApprovalState, ApprovalSubject};
 use crate::base::random;
 use crate::base::time::Timestamp;
-use crate::chat::settings::lead_bot_at;
+use crate::chat::settings::coordinator_at;
 use crate::chat::{Epochs, access};
 
 use crate::config::{Actor, TaskId};
@@ -186,7 +186,7 @@ impl BoardTransaction<'_, '_> {
 
     /// Returns the id of the approval.
     async fn ask_lead(&mut self, task: &Task, question: &Question) -> Result<String> {
-        let lead_bot = lead_bot_at(self.transaction, self.config, &task.place).await?;
+        let coordinator = coordinator_at(self.transaction, self.config, &task.place).await?;
         let leads = access::leads(self.transaction.store(), self.config).await?;
         let (queue, job) = BoardJob::on_answer(task.id);
         let (text, detail) = cards::question(task, question, self.config.language);
@@ -199,7 +199,7 @@ impl BoardTransaction<'_, '_> {
                 job,
                 grant: None,
             },
-            bot: &lead_bot,
+            bot: &coordinator,
             place: &task.place,
             leads: &leads,
             question: text,

@@ -22,7 +22,7 @@ impl Floor {
                 mentions,
                 mentions_team,
             } => {
-                if mentions_team && ended.bot == *room.lead_bot() {
+                if mentions_team && ended.bot == *room.coordinator() {
                     self.trigger_of_mut(&ended).is_discussion = true;
                 }
                 self.enqueue_mentioned(room, &ended, &mentions);
