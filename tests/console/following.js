@@ -15,6 +15,7 @@ await play(async ({ page, presses, goesTo, looksAt }) => {
   await goesTo("Board");
   await page.locator(".ticket", { hasText: "#1" }).click();
   await related("Subtask", "#2").getByText("In review").waitFor();
+  assert.equal(await page.locator(".relative").count(), 2);
   await looksAt("subtasks");
   await related("Subtask", "#3").click();
   await page.locator(".head", { hasText: "#3" }).waitFor();

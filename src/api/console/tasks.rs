@@ -111,8 +111,10 @@ pub(super) async fn download(
 /// Each with the key of the words that say how it is related.
 async fn related_tasks(store: &Store, task: &Task) -> store::Result<Vec<Value>> {
     let relations = &task.relations;
+    let mut waits_for = task.schedule.waits_for.clone();
+    waits_for.retain(|id| !relations.children.contains(id));
     let groups = [
-        ("waits_for", task.schedule.waits_for.as_slice()),
+        ("waits_for", waits_for.as_slice()),
         ("part_of", relations.parent.as_slice()),
         ("subtask", &relations.children),
         ("reverted_by", relations.reverted_by.as_slice()),
