@@ -155,11 +155,12 @@ impl LiveCard<'_> {
 
         let content = snapshot.renderer.render_simple(card, self.place);
         let error = match live.as_ref().and_then(|live| live.message.as_ref()) {
-            Some(message) => connection
-                .channel
-                .edit(self.place, message, &content)
-                .await
-                .err(),
+            Some(message) => {
+                // If another run has taken the turn over, the card may hold its answer by now.
+                chats.store.check_lease(self.lease).await?;
+                let edit = connection.channel.edit(self.place, message, &content);
+                edit.await.err()
+            }
             None => self.send(chats, connection, card, &content, live).await?,
         };
         if let Some(live) = live
@@ -233,7 +234,66 @@ impl LiveCard<'_> {
 
 #[cfg(test)]
 mod tests {
+    use std::future::{pending, ready};
+    use std::sync::Arc;
+
+    use tokio::sync::mpsc;
+
     use super::*;
+    use crate::base::fake;
+    use crate::chat::Layout;
+    use crate::chat::fake::FakePlatform;
+    use crate::store::fake::FakeDatabase;
+    use crate::store::{Error, Job, JobRunner};
+
+    /// Queues a job that never ends by itself, and returns its lease.
+    async fn start_job(store: &Store, job_runner: JobRunner) -> Lease {
+        let (sender, mut leases) = mpsc::unbounded_channel();
+        let perform = move |job: Job| {
+            sender.send(job.lease).unwrap();
+            pending()
+        };
+        let give_up = |_| ready(Ok(()));
+        tokio::spawn(job_runner.run(perform, give_up, CancellationToken::new()));
+
+        let mut commit = Commit::default();
+        commit.enqueue("turn", &());
+        store.commit(commit).await.unwrap();
+        leases.recv().await.unwrap()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_turn_that_was_taken_over_leaves_its_card_alone() {
+        fake::seed(0);
+        let config = Arc::new(crate::config::tests::load(&[], &[]).unwrap());
+        let (chat, room) = config.rooms.iter().next().unwrap();
+        let place = Place::new(chat.clone(), config.accounts[0].id.clone());
+        let platform = FakePlatform::new(config.clone());
+        let database = FakeDatabase::new(|_, value| Some(value));
+        let (store, job_runner, _connection) = database.connect().await;
+        let chats = platform.chats(store.clone());
+        let live_card = LiveCard {
+            turn: "1",
+            lease: &start_job(&store, job_runner).await,
+            place: &place,
+            reply_to: None,
+        };
+        let card = |text: &str| Card::from_bot(Layout::Progress, room.coordinator(), text.into());
+        let mut live = None;
+
+        for text in ["sent", "edited"] {
+            live_card
+                .show(&chats, &card(text), &mut live)
+                .await
+                .unwrap();
+            sleep(MIN_UPDATE_INTERVAL).await;
+        }
+        database.revoke_leases(&store).await;
+        let late = live_card.show(&chats, &card("late"), &mut live).await;
+
+        assert!(matches!(late, Err(Error::LeaseLost)));
+        assert_eq!(lock(&platform.chat).posts[0].markdown, "edited");
+    }
 
     #[test]
     fn a_ten_minute_turn_costs_few_updates() {

@@ -245,6 +245,16 @@ impl Store {
         self.dispatch_claimed(outcome)
     }
 
+    /// Fails with [`Error::LeaseLost`] if the job has ended or been taken over. A job asks this
+    /// before an effect outside the store, which no commit would refuse.
+    pub async fn check_lease(&self, lease: &Lease) -> Result<()> {
+        let mut commit = Commit::default();
+        commit.require_lease(lease);
+        // It writes nothing, so it claims no job and says nothing about the disk's health.
+        self.0.backend.commit(commit, self.new_claim()).await?;
+        Ok(())
+    }
+
     /// The number of this gateway's commits, so that a view of the state knows when to refresh.
     pub fn watch_commits(&self) -> watch::Receiver<u64> {
         self.0.commit_count.subscribe()

@@ -270,6 +270,11 @@ async fn an_ended_lease_commits_nothing(store: TestStore) {
     let new = store.claim(other_claim_at(0)).await.jobs.remove(0).lease;
     assert!(matches!(finish(&old).await, Err(Error::LeaseLost)));
 
+    // A commit that writes nothing still tells the two apart.
+    let check = |lease| store.try_commit(claim_at(0), move |commit| commit.require_lease(lease));
+    assert!(matches!(check(&old).await, Err(Error::LeaseLost)));
+    assert!(check(&new).await.unwrap().jobs.is_empty());
+
     let twice = join_all([finish(&new), finish(&new)]).await;
     assert_eq!(twice.iter().filter(|outcome| outcome.is_ok()).count(), 1);
     assert_eq!(
