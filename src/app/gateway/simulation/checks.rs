@@ -121,11 +121,16 @@ impl Trace {
             return false;
         };
         if let Some(request) = message.text.strip_prefix("/task ") {
-            // A halt turns a new task away, and only pauses one that has begun.
-            let halt = self.message_with_text("/halt");
-            let may_be_refused = halt.is_some_and(|halt| halt.written_at <= acknowledged_at)
-                && self.is_before_resume(message.written_at);
-            return may_be_refused || self.task_requests.iter().any(|task| task == request);
+            // A halt or a stop turns away a request that it overtakes, and keeps a task that exists.
+            let may_have_come_first = |text| {
+                self.message_with_text(text)
+                    .is_some_and(|command| command.written_at <= acknowledged_at)
+            };
+            let is_halted =
+                may_have_come_first("/halt") && self.is_before_resume(message.written_at);
+            let is_stopped = may_have_come_first("/stop") && self.is_before_stop(message);
+            let is_created = self.task_requests.iter().any(|task| task == request);
+            return is_halted || is_stopped || is_created;
         }
 
         // A stop ends the talk before it, and a halt also ends the talk during it.

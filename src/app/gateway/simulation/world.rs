@@ -370,23 +370,24 @@ impl World {
         matches!(receipt, Some(Ok(_)))
     }
 
+    /// Waits until all queues are empty, or else records those that never are.
     async fn wait_until_idle(&self) {
         for _ in 0..MAX_IDLE_CHECKS {
             sleep(IDLE_CHECK_INTERVAL).await;
             if self.database.busy_queues().is_empty() {
-                break;
+                return;
             }
         }
+        TRACE.with_borrow_mut(|trace| trace.unfinished.extend(self.database.busy_queues()));
     }
 
-    /// Records the tasks that exist, and the work that has not ended.
+    /// Records the tasks that exist, and those that have not ended.
     async fn record_end_state(&self) {
         let inbox = self.inbox();
         let tasks = view::page(&inbox.services.store, TaskId::default(), 100)
             .await
             .unwrap();
         TRACE.with_borrow_mut(|trace| {
-            trace.unfinished.extend(self.database.busy_queues());
             for task in &tasks {
                 if is_stuck(task) {
                     trace.unfinished.push(format!("task {}", task.id));
