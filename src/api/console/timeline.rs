@@ -12,7 +12,7 @@ use crate::team::board::{LogEntry, LogEvent};
 use crate::team::workflow::flags::Flag;
 use crate::team::workflow::{
     Argument, Block, Check, Decision, DeployResult, Event, Probes, ReworkReason, Severity,
-    Submission, SubmissionExtras, TestNames, Verdict, Verification,
+    Submission, SubmissionExtras, Verdict, Verification,
 };
 
 const MAX_OUTPUT_CHARS: usize = 700;
@@ -121,7 +121,9 @@ pub fn item_json(
     translate_each(&mut value["checks"], "output", |output| {
         language.translate_causes(output)
     });
-    value["labels"] = json!(entry.labels);
+    // A label is stored as `NAME by BOT`, and the page may be in Chinese.
+    let labels = entry.labels.iter();
+    value["labels"] = labels.map(|label| label.replace(" by ", " · ")).collect();
     value["at"] = json!(entry.at);
     value["words"] = to_tree(item.markdown);
     Some(value)
@@ -155,7 +157,7 @@ fn event_item(event: &Event) -> Option<TimelineItem<'_>> {
             }
             ReworkReason::RedWhenJoined(check) => TimelineItem::with_checks("joined", [check]),
             ReworkReason::LostWhenJoined(tests) => {
-                TimelineItem::with_outcome("joined", false).list("lost_tests", test_lines(tests))
+                TimelineItem::with_outcome("joined", false).list("lost_tests", tests.lines())
             }
             ReworkReason::BaseMended => TimelineItem::new("base_mended"),
             _ => return None,
@@ -207,7 +209,7 @@ fn verified_item(verification: &Verification) -> TimelineItem<'_> {
     if let Some(tests) = &verification.tests {
         item = item
             .list("tests_passed", vec![tests.passed.to_string()])
-            .list("lost_tests", test_lines(&tests.lost));
+            .list("lost_tests", tests.lost.lines());
     }
     if !verification.losses().is_empty() {
         item.is_good = Some(false);
@@ -229,7 +231,7 @@ fn with_probes<'a>(mut item: TimelineItem<'a>, probes: &Probes) -> TimelineItem<
         item = item.list(name, vec![sabotage.file.clone()]);
     }
     if let Some(old_tests) = &probes.old_tests {
-        let mut failures = test_lines(&old_tests.failed);
+        let mut failures = old_tests.failed.lines();
         failures.extend_from_slice(&old_tests.rewritten);
         if let Some(red) = &old_tests.red {
             failures.push(truncate_output(&red.output, MAX_OUTPUT_CHARS));
@@ -239,17 +241,9 @@ fn with_probes<'a>(mut item: TimelineItem<'a>, probes: &Probes) -> TimelineItem<
             .list("old_tests_failed", failures);
     }
     if let Some(pin) = &probes.pin {
-        item = item.list("failed_before", test_lines(&pin.tests));
+        item = item.list("failed_before", pin.tests.lines());
     }
     item
-}
-
-fn test_lines(tests: &TestNames) -> Vec<String> {
-    let mut lines = tests.names.clone();
-    if tests.count > lines.len() {
-        lines.push(format!("… +{}", tests.count - lines.len()));
-    }
-    lines
 }
 
 fn submitted_item<'a>(
@@ -332,4 +326,29 @@ fn argument_lines(arguments: &[Argument]) -> Vec<String> {
         .iter()
         .map(|argument| format!("{}: {}", argument.id, argument.evidence))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::time::Timestamp;
+    use crate::team::workflow::TestNames;
+
+    #[test]
+    fn labels_and_lists_of_tests_add_no_english() {
+        let lost = TestNames {
+            count: 3,
+            names: vec!["adds".into()],
+        };
+        assert_eq!(lost.lines(), ["adds", "… +2"]);
+
+        let entry = LogEntry {
+            at: Timestamp(0),
+            stage: "spec".into(),
+            event: LogEvent::Event(Event::BaseMended),
+            labels: vec!["APPROVED by po".into()],
+        };
+        let item = item_json(&entry, Language::Chinese, |_| String::new()).unwrap();
+        assert_eq!(item["labels"], json!(["APPROVED · po"]));
+    }
 }

@@ -53,6 +53,17 @@ pub struct TestNames {
     pub names: Vec<String>,
 }
 
+impl TestNames {
+    /// The names and then the number of the others, without a word of any language.
+    pub fn lines(&self) -> Vec<String> {
+        let mut lines = self.names.clone();
+        if self.count > lines.len() {
+            lines.push(format!("… +{}", self.count - lines.len()));
+        }
+        lines
+    }
+}
+
 /// The runs that test the checks themselves.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Probes {

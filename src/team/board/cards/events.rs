@@ -12,7 +12,6 @@ use crate::chat::markdown::code_block;
 use crate::chat::{Card, Layout, Tone};
 use crate::config::workflow::SubmissionKind;
 use crate::config::{BotId, Config, Language};
-use crate::team::board::evidence_text::test_list;
 use crate::team::board::markdown::{self, short_commit};
 use crate::team::board::task::{Task, TaskState};
 use crate::team::workflow::{
@@ -129,7 +128,7 @@ fn event_card(before: &Task, task: &Task, event: &Event, language: Language) -> 
             ReworkReason::LostWhenJoined(tests) => Some(warning(
                 task,
                 "red_when_joined",
-                code_block(&test_list(tests)),
+                code_block(&bullet_list(tests.lines())),
             )),
             ReworkReason::BaseMended => Some(warning(task, "base_mended", String::new())),
             _ => None,

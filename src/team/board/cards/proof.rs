@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::parts::check_with_short_output;
 use crate::base::text::bullet_list;
 use crate::config::Language;
-use crate::team::board::evidence_text::{check_summary, test_list};
+use crate::team::board::evidence_text::check_summary;
 use crate::team::workflow::{Check, Verification, WorkState};
 
 // These are small, since a card's text is cut at 1,800 characters, and the question to a lead comes
@@ -165,7 +165,7 @@ pub fn troubling_runs(verification: &Verification, language: Language) -> String
         && tests.lost.count > 0
     {
         let heading = RunLabel::Lost.heading(language);
-        text += &format!("{heading}\n{}", test_list(&tests.lost));
+        text += &format!("{heading}\n{}", bullet_list(tests.lost.lines()));
     }
     if let Some(old_tests) = &probes.old_tests
         && !old_tests.rewritten.is_empty()
@@ -176,7 +176,7 @@ pub fn troubling_runs(verification: &Verification, language: Language) -> String
         && old_tests.have_failed()
     {
         let heading = RunLabel::OldTests.heading(language);
-        text += &format!("{heading}\n{}", test_list(&old_tests.failed));
+        text += &format!("{heading}\n{}", bullet_list(old_tests.failed.lines()));
         if let Some(red) = &old_tests.red {
             text += &format!("{}\n", check_with_short_output(red));
         }
