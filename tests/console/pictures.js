@@ -22,6 +22,8 @@ try {
     await page.screenshot({ path: `${folder}/${name}-${language}.png` });
   };
   await page.goto(link.trim());
+  // Signing in clears the address, and would undo an earlier change of view.
+  await page.locator("nav").waitFor();
   await take("board", "#/board", ".running .ticket.green");
   await take("room", "#/room", ".post.review ~ .post.step");
   await page.locator(".mine ~ .mine ~ .reply.green ~ .reply.purple").waitFor();
